@@ -1,0 +1,1 @@
+"""Speed and memory against peers, as ratios measured in one run: `python -m benchmarks [NAME...]`."""

@@ -1,0 +1,1 @@
+"""Order sizing after spread, depth, exit and fees."""

@@ -1,0 +1,37 @@
+"""The errors that a user can cause, each with the code and the status that HTTP gives it."""
+
+from typing import Self
+
+STATUS_BY_CODE = {
+    "invalid_request": 422,
+    "empty_book": 422,
+    "crossed_book": 422,
+    "stale_book": 422,
+    "unknown_model": 404,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "unauthorized": 401,
+    "timeout": 408,
+    "too_large": 413,
+    "internal_error": 500,
+    "overloaded": 503,
+}
+
+
+class ClipsizeError(ValueError):
+    """A refusal whose message names the cause and the remedy. It always means: no order."""
+
+    def __init__(self, message: str, code: str = "invalid_request") -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
+        return type(self), (self.message, self.code)
+
+    @property
+    def status(self) -> int:
+        return STATUS_BY_CODE.get(self.code, 503)
+
+    def body(self) -> dict[str, dict[str, str]]:
+        return {"error": {"code": self.code, "message": self.message}}

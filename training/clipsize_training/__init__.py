@@ -1,0 +1,1 @@
+"""Offline work: market data in; models, backtests and causal estimates out."""
