@@ -1,0 +1,1 @@
+"""Market data: each vendor's files, turned into our books and trades."""

@@ -1,0 +1,1 @@
+"""The order table: books at a decision, a size, and what followed."""

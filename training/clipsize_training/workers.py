@@ -1,0 +1,106 @@
+"""One function over many partitions, in order: on this machine's cores, or on a Dask cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import Progress
+
+from clipsize.errors import ClipsizeError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Submit = Callable[[Callable[[], Any]], Future[Any]]
+
+MAX_THREADS = 8  # Each holds a partition in memory, and Polars and BLAS have threads of their own.
+CLUSTER_WAIT_S = 15
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where partitions are worked on: local threads, unless `open_workers` gave it a Dask client."""
+
+    client: Any = None
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], doing: str) -> Iterator[Result]:
+        """Yield `function(item)` in the order of `items`, with only a few results in memory at a time.
+
+        The function must be picklable, and harmless to run twice: a dead worker's partition is run again.
+        """
+        with ExitStack() as stack:
+            submit, width = self._start(stack)
+            advance = _progress(stack, doing, len(items))
+            submitted = (submit(partial(function, item)) for item in items)
+            running = deque(islice(submitted, 2 * width))
+            try:
+                while running:
+                    result = running.popleft().result()
+                    running.extend(islice(submitted, 1))
+                    advance()
+                    yield result
+            finally:
+                for future in running:
+                    future.cancel()
+
+    def require_shared(self, paths: Sequence[Path]) -> None:
+        """Refuse a cluster whose workers do not see these paths."""
+        for worker, missing in (self.client.run(_missing, paths) if self.client else {}).items():
+            if missing:
+                raise ClipsizeError(
+                    f"the Dask worker {worker} cannot see {missing[0]}. Keep the data, and the folder that "
+                    "TMPDIR names, on a file system that every worker mounts at the same path."
+                )
+
+    def _start(self, stack: ExitStack) -> tuple[Submit, int]:
+        if self.client:
+            return partial(self.client.submit, pure=False), max(sum(self.client.nthreads().values()), 1)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = min(cores, MAX_THREADS)
+        return stack.enter_context(ThreadPoolExecutor(threads)).submit, threads
+
+
+LOCAL = Workers()
+
+
+@contextmanager
+def open_workers(cluster: str | None = None) -> Iterator[Workers]:
+    """Local threads, or the workers of the Dask scheduler at the address `cluster`."""
+    if cluster is None:
+        yield LOCAL
+        return
+    from distributed import Client, KilledWorker
+
+    with ExitStack() as stack:
+        try:
+            client = stack.enter_context(Client(cluster, timeout=CLUSTER_WAIT_S, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise ClipsizeError(f"--cluster {cluster}: no Dask scheduler answers there ({error}).") from None
+        with suppress(TimeoutError):
+            client.wait_for_workers(1, timeout=CLUSTER_WAIT_S)
+        if not client.nthreads():
+            raise ClipsizeError(f"--cluster {cluster} has no workers. Start one: dask worker {cluster}")
+        try:
+            yield Workers(client)
+        except KilledWorker as error:
+            raise ClipsizeError(f"Dask workers keep dying, perhaps short of memory: {error}") from None
+
+
+def _progress(stack: ExitStack, doing: str, total: int) -> Callable[[], None]:
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        return lambda: None
+    progress = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
+    return partial(progress.advance, progress.add_task(escape(doing), total=total))
+
+
+def _missing(paths: Sequence[Path]) -> list[Path]:
+    return [path for path in paths if not path.exists()]
