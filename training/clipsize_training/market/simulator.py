@@ -103,8 +103,8 @@ class SimulatedMarket:
         books = draw_books(steps, random)
         signal = self.signal_sd_bps * random.standard_normal(steps)
         news = self.news_sd_bps * random.standard_normal(steps)
-        returns = (self.drift_bps(books, signal) + news) / 1e4
-        return books.at_mid(100 * np.cumprod(np.r_[1, 1 + returns[:-1]])), signal, news
+        returns = np.log1p((self.drift_bps(books, signal) + news) / 1e4)
+        return books.at_mid(100 * np.exp(np.cumsum(returns) - returns)), signal, news
 
     def orders(self, rows: int, seed: int = 0, symbol: str = "DEMO") -> pl.DataFrame:
         """An order table with a row a step: half real orders, a quarter clock samples, a quarter replays."""

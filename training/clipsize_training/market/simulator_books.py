@@ -69,7 +69,8 @@ class SimulatedBooks:
     def taken_depth(self, size: Floats | float) -> Floats:
         """The log of the visible size that an order of this sign can take, over the typical depth."""
         visible = np.where(np.greater(size, 0), self.asks[:, :, 1].sum(1), self.bids[:, :, 1].sum(1))
-        return np.log(visible / TYPICAL_DEPTH)
+        depth: Floats = np.log(visible / TYPICAL_DEPTH)
+        return depth
 
     def at_mid(self, mid: Floats) -> Self:
         """The same books, moved to these mids."""
