@@ -1,0 +1,94 @@
+"""Turning a column into the kind that its reader asks for, or saying which cell will not turn."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.tables.header import Header
+from clipsize_training.tables.numbers import AMBIGUOUS, MISSING, standard_spelling
+from clipsize_training.tables.times import EITHER_ORDER, TimeReader
+
+Kind = Literal["number", "integer", "time", "text"]
+ROW = "#row"
+
+
+def refuse_rows(batch: pl.DataFrame, bad: pl.Expr | pl.Series, path: Path, column: str, cause: str) -> None:
+    """Raise "FILE, row N: COLUMN is VALUE, CAUSE" for the first bad row of a numbered batch, if any."""
+    found = batch.lazy().filter(bad).select(ROW, column).head(1).collect()
+    if found.height:
+        row, value = found.row(0)
+        shown = "empty" if value is None else repr(value[:60]) if isinstance(value, str) else value
+        raise ClipsizeError(f"{path}, row {row}: {column} is {shown}, {cause}.")
+
+
+class ColumnReader:
+    """Converts one column of one table, batch after batch."""
+
+    def __init__(self, header: Header, kind: Kind) -> None:
+        self._header, self._kind, self._times = header, kind, TimeReader()
+
+    def __call__(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
+        values, unread = self.attempt(cells)
+        if unread.any():
+            cause = self._cause(str(cells.filter(unread)[0]).strip())
+            refuse_rows(pl.DataFrame([rows, cells]), unread, self._header.path, cells.name, cause)
+        return values
+
+    def attempt(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """The values, and which cells hold something that is not of the kind."""
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Time, pl.Object):
+            raise ClipsizeError(f"{self._header.path}: {cells.name} holds {cells.dtype}, not {self._kind}s.")
+        if cells.dtype.is_float():
+            cells = cells.fill_nan(None)
+        if self._kind == "text":
+            values = _text(cells.cast(pl.String))
+            return values, pl.Series([False])
+        if cells.dtype in (pl.Categorical, pl.Enum):
+            cells = cells.cast(pl.String)
+        values = self._convert(cells)
+        if cells.dtype == pl.String and values.null_count() > cells.null_count():
+            cells = cells.str.strip_chars()
+            cells = cells.set(cells.is_in(MISSING).fill_null(False), None)
+            values = self._convert(cells, respell=True)
+        return values, values.is_null() & cells.is_not_null()
+
+    def _convert(self, cells: pl.Series, respell: bool = False) -> pl.Series:
+        if self._kind == "time":
+            return self._times(cells)
+        if respell:
+            cells = standard_spelling(cells, self._header.decimal, self._header.separator)
+        elif cells.dtype == pl.String and not reads_points(self._header):
+            cells = cells.set(cells.str.contains(".", literal=True).fill_null(False), None)
+            cells = cells.str.replace(",", ".", literal=True) if self._header.decimal else cells
+        if cells.dtype.is_temporal():
+            cells = cells.cast(pl.String)
+        if self._kind == "number":
+            return cells.cast(pl.Float64, strict=False).fill_nan(None)
+        if cells.dtype.is_integer():
+            return cells.cast(pl.Int64, strict=False)
+        return cells.cast(pl.String).str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
+
+    def _cause(self, cell: str) -> str:
+        if self._kind == "time":
+            if re.match(EITHER_ORDER, cell):
+                return "and the file does not settle whether day or month comes first. Write it as 2024-01-31"
+            return "which is not a date and time. Write it as 2024-01-31T09:30:00.123Z"
+        if re.match(AMBIGUOUS, cell):
+            return "where the mark could be decimal or group thousands. Save it as 1234.5, parted by commas"
+        mark = {".": " with a decimal point", ",": " with a decimal comma", None: ""}[self._header.decimal]
+        return f"which is not a number{mark}" if self._kind == "number" else "which is not a whole number"
+
+
+def reads_points(header: Header) -> bool:
+    """Whether 1.234 is surely a little more than one."""
+    return header.decimal == "." or (header.decimal is None and header.separator == ",")
+
+
+def _text(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    if cells.str.starts_with("'").any():
+        cells = cells.str.replace(r"^'([=+@-])", "$1")
+    return cells.set((cells == "").fill_null(False), None)

@@ -1,0 +1,68 @@
+"""A file's bytes, unpacked and cut into blocks of whole lines."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from xopen import xopen
+
+from clipsize.errors import ClipsizeError
+
+BLOCK_BYTES = 8 << 20
+MAX_LINE_BYTES = 16 << 20
+
+
+class Unpacked:
+    """A stream of bytes whose failures name the file."""
+
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.path, self._stream = path, stream
+
+    def read(self, size: int) -> bytes:
+        with _readable(self.path):
+            return self._stream.read(size)
+
+    def readline(self) -> bytes:
+        with _readable(self.path):
+            line = self._stream.readline(MAX_LINE_BYTES)
+        if len(line) == MAX_LINE_BYTES:
+            raise ClipsizeError(f"{self.path}: a line is longer than {MAX_LINE_BYTES >> 20} MiB.")
+        return line
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Unpacked]:
+    """Open a plain, gzip, zstd, bzip2 or xz file, or a zip archive of one file."""
+    with ExitStack() as stack:
+        with _readable(path):
+            stream: IO[bytes]
+            if path.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(path))
+                members = [m for m in archive.infolist() if not (m.is_dir() or "__MACOSX" in m.filename)]
+                if len(members) != 1:
+                    raise ClipsizeError(f"{path} holds {len(members)} files, not one. Unpack it first.")
+                stream = stack.enter_context(archive.open(members[0]))
+            else:
+                stream = stack.enter_context(xopen(path, "rb", threads=0))
+        yield Unpacked(path, stream)
+
+
+def line_blocks(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:
+    """The file in pieces of about `block_bytes` that each end at the end of a line."""
+    with opened(path) as file:
+        while block := file.read(block_bytes):
+            yield block + file.readline()
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ClipsizeError:
+        raise
+    except Exception as error:  # each decompressor has error classes of its own
+        if isinstance(error, OSError) and error.errno:
+            raise ClipsizeError(f"{path} cannot be read: {error.strerror}.") from error
+        raise ClipsizeError(f"{path} is cut off or damaged ({error}). Fetch or save it again.") from error

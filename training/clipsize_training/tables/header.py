@@ -1,0 +1,127 @@
+"""Where a table starts, what its columns are called and how its cells are written."""
+
+import codecs
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.tables.files import opened
+from clipsize_training.tables.numbers import MISSING, decimal_mark
+
+SAMPLE_BYTES = 1 << 17
+SAMPLE_ROWS = 200
+MAX_TITLE_ROWS = 50
+SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Header:
+    """A table's column names and, for text files, its dialect. `names` is empty if no row holds names."""
+
+    path: Path
+    names: tuple[str, ...]
+    is_parquet: bool = False
+    separator: str = ","
+    decimal: str | None = "."
+    lines_before_data: int = 0
+    sample: tuple[tuple[str, ...], ...] = ()
+
+    def has(self, *names: str) -> bool:
+        return {plain_name(name) for name in names} <= {plain_name(name) for name in self.names}
+
+    def find(self, name: str) -> str:
+        return find_column(self.names, name, self.path)
+
+
+def plain_name(name: str) -> str:
+    """`Bid Price 1` and `bid-price-1` are both `bid_price_1`."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def find_column(names: Iterable[str], name: str, source: object = "The table") -> str:
+    """The one of `names` that a user means by `name`: the same spelling, or else the same plain name."""
+    names = list(names)
+    found = [n for n in names if n == name] or [n for n in names if plain_name(n) == plain_name(name)]
+    if len(found) > 1:
+        raise ClipsizeError(f"{source} has {len(found)} columns called {name!r}. Rename all but one.")
+    if not found:
+        listed = ", ".join(repr(n[:40]) for n in names[:40]) + ", …" * (len(names) > 40)
+        raise ClipsizeError(f"{source} has no column {name!r}. Its columns: {listed or 'no header row'}.")
+    return found[0]
+
+
+def read_header(path: Path) -> Header:
+    """Look at the start of a file only."""
+    with opened(path) as file:
+        start = file.read(SAMPLE_BYTES)
+        if start.startswith(b"PAR1"):
+            with parquet_errors(path):
+                return Header(path, tuple(pl.read_parquet_schema(path)), is_parquet=True)
+        start += file.readline()
+    text = decoded(start.removeprefix(codecs.BOM_UTF8), path, 1)
+    if not text.strip():
+        raise ClipsizeError(f"{path} is empty.")
+    rows_by_separator = {separator: _first_rows(text, separator) for separator in SEPARATORS}
+    likeness, separator, index = max(
+        ((likeness, s, i) for s, rows in rows_by_separator.items() for i, likeness in _likenesses(rows)),
+        key=lambda candidate: candidate[0],
+        default=((False, False, 0), ",", 0),
+    )
+    rows = rows_by_separator[separator]
+    (line, names), rows = (rows[index], rows[index + 1 :]) if likeness[0] else ((0, ()), rows)
+    sample = tuple(cells for _, cells in rows)
+    decimal = decimal_mark(cell for cells in sample for cell in cells)
+    return Header(path, tuple(map(unguarded, names)), False, separator, decimal, line, sample)
+
+
+def decoded(block: bytes, path: Path, first_line: int) -> str:
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + block.count(b"\n", 0, error.start)
+        raise ClipsizeError(f"{path}, row {line}: not UTF-8 text. Save it as CSV UTF-8 or Parquet.") from None
+
+
+def unguarded(name: str) -> str:
+    """Undo the apostrophe that keeps a spreadsheet from running text as a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", name)
+
+
+@contextmanager
+def parquet_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ClipsizeError(f"{path} is cut off or damaged ({cause}). Fetch or save it again.") from error
+
+
+def _first_rows(text: str, separator: str) -> list[tuple[int, tuple[str, ...]]]:
+    """The first rows that are not blank, each with the number of its last line."""
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = ((reader.line_num, tuple(cell.strip() for cell in row)) for row in reader)
+    try:
+        return list(islice((row for row in rows if any(row[1])), SAMPLE_ROWS))
+    except csv.Error:
+        return []
+
+
+def _likenesses(rows: Sequence[tuple[int, Sequence[str]]]) -> Iterator[tuple[int, tuple[bool, bool, int]]]:
+    """How like a header each early row is: mostly names, as wide as the rows below, and how many names."""
+    widths = Counter(len(cells) for _, cells in reversed(rows))
+    width = max(widths, key=widths.__getitem__, default=0)
+    for index, (_, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
+        filled = [cell for cell in cells if cell]
+        names = {cell for cell in filled if not re.match(r"[-+−(]?[.,]?\d[^a-zA-Z]*($|[eET]-?\d)", cell)}
+        is_numbered = index == 0 and len(filled) > 1 and filled == [str(i) for i in range(len(filled))]
+        count = len(filled if is_numbered else names - MISSING)
+        yield index, (2 * count > len(filled), width > 1 and abs(len(cells) - width) <= 1, count)

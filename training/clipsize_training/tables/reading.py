@@ -1,0 +1,118 @@
+"""Reading a table: in batches whose kinds the caller declares, or whole with the kinds worked out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.tables.cells import ROW, ColumnReader, Kind, refuse_rows
+from clipsize_training.tables.files import BLOCK_BYTES
+from clipsize_training.tables.header import Header, parquet_errors, read_header
+from clipsize_training.tables.rows import text_batches
+
+# A column with this share of numbers is a column of numbers with mistakes in it, not one of text.
+MOSTLY = 0.6
+
+
+def read_batches(
+    path: Path,
+    kinds: Mapping[str, Kind],
+    *,
+    names: Sequence[str] | None = None,
+    numbered: bool = False,
+    block_bytes: int = BLOCK_BYTES,
+) -> Iterator[pl.DataFrame]:
+    """Yield the columns of `kinds`, under those names, in batches of bounded size and in file order.
+
+    `names` lists every column of a headerless, comma-separated file. `numbered` adds the column ROW.
+    """
+    header = read_header(path) if names is None else Header(path, tuple(names))
+    positions = {name: header.names.index(header.find(name)) for name in kinds}
+    readers = {name: ColumnReader(header, kind) for name, kind in kinds.items()}
+    for cells in _cell_batches(header, {positions[name]: kinds[name] for name in kinds}, block_bytes):
+        if cells.height:
+            rows = cells[ROW]
+            columns = [read(cells[str(positions[name])].alias(name), rows) for name, read in readers.items()]
+            yield pl.DataFrame([*columns, rows] if numbered else columns)
+
+
+def read_table(
+    path: Path, kinds: Mapping[str, Kind] | None = None, *, numbered: bool = False
+) -> pl.DataFrame:
+    """Read every named column, telling numbers, times and text apart from all rows unless `kinds` says."""
+    header = read_header(path)
+    if not header.names:
+        raise ClipsizeError(f"{path} has no header. Put the columns' names in its first row.")
+    declared = {header.find(name): kind for name, kind in (kinds or {}).items()}
+    # A column with no name is a data frame's index, or the result of a separator at each line's end.
+    positions = {header.find(name): i for i, name in enumerate(header.names) if name}
+    guesses = {i: declared.get(name) or _first_guess(header, i) for name, i in positions.items()}
+    batches = list(_cell_batches(header, guesses, BLOCK_BYTES))
+    if len({tuple(batch.dtypes) for batch in batches}) > 1:
+        batches = list(_cell_batches(header, dict.fromkeys(guesses, "text"), BLOCK_BYTES))
+    if not any(batch.height for batch in batches):
+        raise ClipsizeError(f"{path} has no rows below its header.")
+    cells = pl.concat(batches).rename({str(i): name for name, i in positions.items()})
+    _refuse_total(cells, path)
+    rows = cells[ROW]
+    columns = [
+        ColumnReader(header, declared[name])(cells[name], rows)
+        if name in declared
+        else _inferred(header, cells[name], rows)
+        for name in positions
+    ]
+    return pl.DataFrame([*columns, rows] if numbered else columns)
+
+
+def _cell_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -> Iterator[pl.DataFrame]:
+    if not header.is_parquet:
+        yield from text_batches(header, kinds, block_bytes)
+        return
+    with parquet_errors(header.path):
+        table = pl.scan_parquet(header.path, glob=False, hive_partitioning=False)
+        height, step = table.select(pl.len()).collect().item(), max(block_bytes // (2 * len(kinds)), 1)
+        for start in range(0, height, step):
+            batch = table.slice(start, step).select(pl.nth(i).alias(str(i)) for i in kinds).collect()
+            yield batch.with_columns(pl.int_range(start + 1, start + 1 + batch.height).alias(ROW))
+
+
+def _first_guess(header: Header, position: int) -> Kind:
+    """The kind of the first rows. It only lets Polars skip the detour through text."""
+    cells = [row[position] for row in header.sample if len(row) > position and row[position]]
+    numbers = pl.Series(cells, dtype=pl.String).str.replace(",", ".", literal=True)
+    if numbers.cast(pl.Float64, strict=False).has_nulls():
+        return "text"
+    return "number" if numbers.cast(pl.Int64, strict=False).has_nulls() or not cells else "integer"
+
+
+def _inferred(header: Header, cells: pl.Series, rows: pl.Series) -> pl.Series:
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return ColumnReader(header, "time")(cells, rows)
+    if cells.dtype.is_integer() or cells.dtype == pl.Boolean:
+        return cells if cells.dtype in (pl.UInt64, pl.Int128) else cells.cast(pl.Int64)
+    if cells.dtype.is_numeric():
+        return ColumnReader(header, "number")(cells, rows)
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return cells
+    read_numbers = ColumnReader(header, "number")
+    numbers, unread = read_numbers.attempt(cells)
+    if not unread.any():
+        integers, unread = ColumnReader(header, "integer").attempt(cells)
+        return numbers if unread.any() else integers
+    times, not_times = ColumnReader(header, "time").attempt(cells)
+    if not not_times.any():
+        return times
+    text = ColumnReader(header, "text")(cells, rows)
+    looks_numeric = text.filter(unread).str.contains(r"^[-+−$€£]? ?\d+(?:[.,]\d+)*(?: ?[%$€£])?$")
+    if numbers.count() + looks_numeric.sum() >= MOSTLY * (numbers.count() + unread.sum()):
+        read_numbers(cells, rows)
+    return text
+
+
+def _refuse_total(cells: pl.DataFrame, path: Path) -> None:
+    last = cells.tail(1)
+    for name in last.select(pl.col(pl.String)).columns:
+        is_total = cells[name].str.contains(r"(?i)^\s*(grand |sub)?(totals?|sum):?\s*$")
+        if is_total[-1] and is_total.sum() == 1:
+            refuse_rows(last, pl.lit(True), path, name, "so the row sums the others. Delete it")

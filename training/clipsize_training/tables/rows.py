@@ -1,0 +1,108 @@
+"""Splitting a text table into cells: by Polars where a block is clean, and row by row where it is not."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterator, Mapping
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.tables.cells import ROW, Kind, reads_points
+from clipsize_training.tables.files import MAX_LINE_BYTES, line_blocks
+from clipsize_training.tables.header import Header, decoded
+
+
+def text_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -> Iterator[pl.DataFrame]:
+    """Batches of ROW and the columns at the given positions, each named by its position.
+
+    A column comes as numbers where Polars could read it so, and otherwise as text.
+    """
+    line = header.lines_before_data + 1
+    for block in _data_blocks(header, block_bytes):
+        batch = _split_clean(block, header, kinds)
+        if batch is None:
+            yield _split_by_row(block, header, kinds, line)
+            line += block.count(b"\n")
+        else:
+            rows = pl.int_range(line, line + batch.height, dtype=pl.Int64).alias(ROW)
+            yield batch.select(rows, *map(str, kinds))
+            line += batch.height
+
+
+def _data_blocks(header: Header, block_bytes: int) -> Iterator[bytes]:
+    """Blocks below the header, none of which ends inside a quoted cell."""
+    to_skip, held = header.lines_before_data, b""
+    for block in line_blocks(header.path, block_bytes):
+        block = block.removeprefix(codecs.BOM_UTF8)
+        if b"\n" not in block:
+            block = block.replace(b"\r", b"\n")
+        if to_skip:
+            *skipped, block = block.split(b"\n", to_skip)
+            to_skip -= len(skipped)
+            if to_skip:
+                continue
+        block = held + block
+        is_open = b'"' in block and block.count(b'"') % 2 and len(held) < MAX_LINE_BYTES
+        held = block if is_open else b""
+        if block and not is_open:
+            yield block
+    if held:
+        yield held
+
+
+def _split_clean(block: bytes, header: Header, kinds: Mapping[int, Kind]) -> pl.DataFrame | None:
+    """None unless every line is one full row whose numbers are plainly written."""
+    width = len(header.names)
+    # Told of decimal commas, Polars still reads 1.234 as little more than one, so those stay text here.
+    types = {"number": pl.Float64, "integer": pl.Int64} if reads_points(header) else {}
+    try:
+        batch = pl.read_csv(
+            block,
+            has_header=False,
+            separator=header.separator,
+            schema={str(i): types.get(kinds.get(i, "text"), pl.String) for i in range(width)},
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    has_quotes = b'"' in block
+    if has_quotes and batch.height != block.count(b"\n") + (not block.endswith(b"\n")):
+        return None
+    # Polars pads a short row, so an empty last cell needs a second look.
+    if batch[:, -1].has_nulls():
+        outside_quotes = b"".join(block.split(b'"')[::2]) if has_quotes else block
+        is_short = outside_quotes.count(header.separator.encode()) != batch.height * (width - 1)
+        if is_short or batch.select(pl.all_horizontal(pl.all().is_null()).any()).item():
+            return None
+    is_header_again = batch[:, 0].dtype == pl.String and (batch[:, 0] == header.names[0]).any()
+    return None if is_header_again else batch
+
+
+def _split_by_row(block: bytes, header: Header, kinds: Mapping[int, Kind], first_line: int) -> pl.DataFrame:
+    text = io.StringIO(decoded(block, header.path, first_line), newline="")
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
+    names = list(header.names)
+    named = max(i for i, name in enumerate(names, 1) if name)
+    rows, lines, line = [], [], first_line
+    try:
+        for row in reader:
+            content = "".join(row).strip()
+            is_comment = len(row) < named and content.startswith("#")
+            if content and not is_comment and row != names:
+                if len(row) < named or "".join(row[len(names) :]).strip():
+                    raise ClipsizeError(_wrong_width(header, line, len(row)))
+                rows.append(row + [""] * (len(names) - len(row)))
+                lines.append(line)
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise ClipsizeError(f"{header.path}, row {line}: a quote is never closed ({error}).") from None
+    if lines and block.count(b'"') % 2 and line - lines[-1] > 1:
+        raise ClipsizeError(f"{header.path}, row {lines[-1]}: a quote is never closed.")
+    columns = (pl.Series(str(i), [row[i] for row in rows], pl.String) for i in kinds)
+    return pl.DataFrame([pl.Series(ROW, lines, pl.Int64), *columns])
+
+
+def _wrong_width(header: Header, line: int, cells: int) -> str:
+    width = len(header.names)
+    hint = "Is the file cut off?" if cells < width else f"Quote any cell that holds {header.separator!r}."
+    return f"{header.path}, row {line}: {cells} cells where {width} are expected. {hint}"
