@@ -1,0 +1,139 @@
+"""One side of a book as a ladder: best price first, with running totals, ready to be walked."""
+
+from typing import Any
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.kernel.jit import inner, lean
+
+BPS = 1e4
+LARGEST = 1e24
+"""No price or size is larger, and no price is below its inverse, so that no product overflows."""
+ROUNDING = 4 * 2.0**-53
+"""The relative error that a few float operations on decimal inputs can leave."""
+
+LEVEL = np.dtype(
+    [
+        ("price", "f8"),
+        ("size", "f8"),
+        ("distance", "f8"),  # from mid, in bps
+        ("depth", "f8"),  # Σ size, to the end of this level
+        ("cost", "f8"),  # Σ size·distance, likewise
+    ]
+)
+Ladder = Any
+"""An array of LEVEL."""
+
+
+@lean
+def _worse(ladder: Ladder, i: int, j: int, direction: float) -> bool:
+    # Equal prices go by size, so that their sum does not depend on the order they came in.
+    gap = direction * (ladder[i].price - ladder[j].price)
+    return bool(gap > 0 or (gap == 0 and ladder[i].size > ladder[j].size))
+
+
+@lean
+def _swap(ladder: Ladder, i: int, j: int) -> None:
+    ladder[i].price, ladder[j].price = ladder[j].price, ladder[i].price
+    ladder[i].size, ladder[j].size = ladder[j].size, ladder[i].size
+
+
+@lean
+def _sort(ladder: Ladder, count: int, direction: float) -> None:
+    """Heapsort: Numba's own sort takes seconds to compile, on every new install."""
+    start, end = count // 2, count
+    while end > 1:
+        if start > 0:
+            start -= 1
+        else:
+            end -= 1
+            _swap(ladder, np.int64(0), end)
+        parent = start
+        while 2 * parent + 1 < end:
+            child = 2 * parent + 1
+            if child + 1 < end and _worse(ladder, child + 1, child, direction):
+                child += 1
+            if not _worse(ladder, child, parent, direction):
+                break
+            _swap(ladder, parent, child)
+            parent = child
+
+
+@lean
+def _tidy(levels: Floats, direction: float, ladder: Ladder) -> int:
+    """Fill `ladder` best first, equal prices merged and zero sizes dropped. The count, or −1 if invalid."""
+    count, in_order = 0, True
+    for row in range(len(levels)):
+        price, size = levels[row, 0], levels[row, 1]
+        if not (0 <= size <= LARGEST and (1 / LARGEST if size > 0 else 0.0) <= price <= LARGEST):
+            return -1
+        if size > 0:
+            in_order = in_order and (count == 0 or direction * (price - ladder[count - 1].price) > 0)
+            ladder[count].price, ladder[count].size = price, size
+            count += 1
+    if in_order:
+        return count
+    _sort(ladder, count, direction)
+    last = 0
+    for row in range(1, count):
+        if ladder[row].price == ladder[last].price:
+            ladder[last].size += ladder[row].size
+        else:
+            last += 1
+            ladder[last].price, ladder[last].size = ladder[row].price, ladder[row].size
+    return last + 1
+
+
+@lean
+def _accumulate(ladder: Ladder, mid: float) -> None:
+    depth = lost = cost = 0.0
+    for level in ladder:
+        # Kahan's sum: a thousand levels of 0.1 must still hold a whole number of lots.
+        addend = level.size - lost
+        lost = (depth + addend - depth) - addend
+        depth += addend
+        level.distance = abs(level.price - mid) / mid * BPS
+        cost += level.size * level.distance
+        level.depth, level.cost = depth, cost
+
+
+@inner
+def ladders(bid_levels: Floats, ask_levels: Floats) -> tuple[Ladder, Ladder, float]:
+    """Bids, asks and mid from rows of [price, size]. Mid is NaN if a level is invalid, 0 if a side is empty."""
+    space = np.empty(len(bid_levels) + len(ask_levels), LEVEL)
+    bids, asks = space[: len(bid_levels)], space[len(bid_levels) :]
+    bid_count, ask_count = _tidy(bid_levels, -1.0, bids), _tidy(ask_levels, 1.0, asks)
+    if min(bid_count, ask_count) <= 0:
+        return bids[:0], asks[:0], np.nan if min(bid_count, ask_count) < 0 else 0.0
+    bids, asks = bids[:bid_count], asks[:ask_count]
+    mid = (bids[0].price + asks[0].price) / 2
+    _accumulate(bids, mid)
+    _accumulate(asks, mid)
+    return bids, asks, mid
+
+
+@lean
+def level_at(ladder: Ladder, size: float) -> int:
+    """The last level that `size` takes from; the last of all if it is larger than the ladder."""
+    size *= 1 - ROUNDING
+    low, high = 0, len(ladder) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if ladder[middle].depth < size:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@lean
+def walk(ladder: Ladder, size: float) -> float:
+    """Size × the distance in bps of its average price from mid.
+
+    Beyond the last level the book goes on at its average density: last distance ÷ visible quantity.
+    """
+    level = ladder[level_at(ladder, size)]
+    beyond = size - level.depth
+    thinning = max(beyond, 0.0) / (2 * level.depth)
+    return float(level.cost + beyond * level.distance * (1 + thinning))

@@ -1,0 +1,88 @@
+"""The walk and the features for arrays of books, as training needs them.
+
+`bids` and `asks` have shape (rows, levels, 2): price and size, with zeros for an absent level. A book
+that is invalid or has an empty side gives NaN.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clipsize.arrays import Floats
+from clipsize.kernel.book import ladders, walk
+from clipsize.kernel.features import SIGNALS, measure, seen_by, standardise
+from clipsize.kernel.jit import compiled
+from clipsize.model import Scaling
+
+
+def floats(values: ArrayLike) -> Floats:
+    """One array type for all callers: Numba would compile again for a read-only or strided one."""
+    return np.require(values, np.float64, ["C", "W", "E"])
+
+
+def walk_costs(bids: Floats, asks: Floats, sizes: Floats) -> Floats:
+    """Each average price's distance from mid, in bps. A positive size walks the asks, a negative the bids."""
+    costs = np.full(len(sizes), np.nan)
+    _same_rows(bids, asks, sizes)
+    _walk_costs(floats(bids), floats(asks), floats(sizes), costs)
+    return costs
+
+
+def raw_features(bids: Floats, asks: Floats, signals: Floats, levels: int, depth: float) -> Floats:
+    """Shape (rows, features), as a buyer sees them. `depth` is the typical size of one side."""
+    raw = np.full((len(bids), SIGNALS + signals.shape[1]), np.nan)
+    _same_rows(bids, asks, signals)
+    _raw_features(floats(bids), floats(asks), floats(signals), int(levels), float(depth), raw)
+    return raw
+
+
+def mirrored(raw: Floats) -> Floats:
+    """Raw features as a seller sees them."""
+    seen = np.empty(raw.shape)
+    _mirrored(floats(raw), seen)
+    return seen
+
+
+def standardised(raw: Floats, sides: ArrayLike, scaling: Scaling) -> Floats:
+    """The regression's X: raw features as each row's side sees them (negative: a seller), clipped, scaled."""
+    x = np.empty(raw.shape)
+    _same_rows(raw.T, scaling.center)
+    signs = floats(np.broadcast_to(np.where(np.less(sides, 0), -1.0, 1.0), len(raw)))
+    _standardised(floats(raw), signs, scaling.rows(), x)
+    return x
+
+
+def _same_rows(*arrays: Floats) -> None:
+    if len({len(array) for array in arrays}) > 1:
+        raise ValueError(f"arrays differ in length: {[len(array) for array in arrays]}")
+
+
+@compiled
+def _walk_costs(bid_levels: Floats, ask_levels: Floats, sizes: Floats, costs: Floats) -> None:
+    for row in range(len(sizes)):
+        bids, asks, mid = ladders(bid_levels[row], ask_levels[row])
+        if mid > 0:
+            ladder, size = asks if sizes[row] > 0 else bids, abs(sizes[row])
+            costs[row] = ladder[0].distance if size == 0 else walk(ladder, size) / size
+
+
+@compiled
+def _raw_features(
+    bid_levels: Floats, ask_levels: Floats, signals: Floats, levels: int, depth: float, raw: Floats
+) -> None:
+    for row in range(len(raw)):
+        bids, asks, mid = ladders(bid_levels[row], ask_levels[row])
+        if mid > 0:
+            measure(bids, asks, levels, depth, signals[row], raw[row])
+
+
+@compiled
+def _mirrored(raw: Floats, seen: Floats) -> None:
+    for row in range(len(raw)):
+        for feature in range(raw.shape[1]):
+            seen[row, feature] = seen_by(raw[row], feature, -1.0)
+
+
+@compiled
+def _standardised(raw: Floats, sides: Floats, scaling: Floats, x: Floats) -> None:
+    for row in range(len(raw)):
+        standardise(raw[row], sides[row], scaling, x[row])

@@ -1,0 +1,110 @@
+"""Features of one book. They are stated as a buyer sees the book; a seller sees its mirror image."""
+
+import math
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.kernel.book import Ladder, walk
+from clipsize.kernel.jit import lean
+from clipsize.model import BOOK_FEATURES
+
+NEAR_LEVELS = 3
+SMALL_WALK = 0.25
+"""Of the model's typical depth, which is the large walk."""
+
+SPREAD, IMBALANCE, WEIGHTED_MID, LOG_TOP, LOG_DEPTH, LOG_SLOPE, WALK_SMALL, WALK_LARGE = map(
+    BOOK_FEATURES.index,
+    (
+        "spread_bps",
+        "imbalance_top",
+        "weighted_mid_bps",
+        "log_bid_top",
+        "log_bid_depth",
+        "log_bid_slope",
+        "bid_walk_small_bps",
+        "bid_walk_large_bps",
+    ),
+)
+SIGNALS = len(BOOK_FEATURES)
+CENTER, SCALE, LOW, HIGH = range(4)
+"""The rows of a scaling array."""
+
+
+@lean
+def _imbalance(bids: Ladder, asks: Ladder, levels: int) -> float:
+    bid, ask = bids[min(levels, len(bids)) - 1].depth, asks[min(levels, len(asks)) - 1].depth
+    return float((bid - ask) / (bid + ask))
+
+
+@lean
+def measure(bids: Ladder, asks: Ladder, levels: int, depth: float, signals: Floats, raw: Floats) -> None:
+    """Write the features into `raw`, reading `levels` levels. `depth` is the typical size of one side."""
+    raw[0] = 1.0
+    raw[SPREAD] = bids[0].distance + asks[0].distance
+    for offset, reach in enumerate((1, min(NEAR_LEVELS, levels), levels)):
+        raw[IMBALANCE + offset] = _imbalance(bids, asks, reach)
+    raw[WEIGHTED_MID] = raw[IMBALANCE] * raw[SPREAD] / 2
+    for offset in range(2):
+        ladder = (asks if offset else bids)[:levels]
+        last = ladder[len(ladder) - 1]
+        raw[LOG_TOP + offset] = math.log(ladder[0].size)
+        raw[LOG_DEPTH + offset] = math.log(last.depth)
+        raw[LOG_SLOPE + offset] = math.log(1 + last.distance * depth / last.depth)
+        raw[WALK_SMALL + offset] = walk(ladder, SMALL_WALK * depth) / (SMALL_WALK * depth)
+        raw[WALK_LARGE + offset] = walk(ladder, depth) / depth
+    for offset in range(len(signals)):
+        raw[SIGNALS + offset] = signals[offset]
+
+
+@lean
+def source(feature: int, side: float) -> int:
+    """Where `side` finds a feature among the buyer's: for a seller, bids and asks trade places."""
+    return feature ^ 1 if side < 0 and LOG_TOP <= feature < SIGNALS else feature
+
+
+@lean
+def seen_by(raw: Floats, feature: int, side: float) -> float:
+    """A feature as `side` sees it: a seller finds the imbalances and the weighted mid reversed, too."""
+    return float(raw[source(feature, side)] * (side if IMBALANCE <= feature <= WEIGHTED_MID else 1.0))
+
+
+@lean
+def standardise(raw: Floats, side: float, scaling: Floats, x: Floats) -> None:
+    """Write into `x` the features as `side` sees them, clipped to the trained range and scaled."""
+    for j in range(len(raw)):
+        clipped = min(max(seen_by(raw, j, side), scaling[LOW, j]), scaling[HIGH, j])
+        x[j] = (clipped - scaling[CENTER, j]) / scaling[SCALE, j]
+
+
+@lean
+def _above(value: float, bound: float) -> bool:
+    # The margin keeps a spread that never varied in training from looking wider by rounding alone.
+    return value > bound + 1e-9 * (1 + abs(bound))
+
+
+@lean
+def any_outside(raw: Floats, scaling: Floats) -> bool:
+    outside = False
+    for j in range(len(raw)):
+        outside |= _above(raw[j], scaling[HIGH, j]) or _above(scaling[LOW, j], raw[j])
+    return outside
+
+
+@lean
+def worse_than_trained(raw: Floats, scaling: Floats) -> bool:
+    """Whether the spread, or either side's depth or walking cost, is worse than the trained range."""
+    worse = _above(raw[SPREAD], scaling[HIGH, SPREAD])
+    for j in range(LOG_DEPTH, LOG_DEPTH + 2):
+        worse |= _above(scaling[LOW, j], raw[j])
+    for j in range(WALK_SMALL, WALK_LARGE + 2):
+        worse |= _above(raw[j], scaling[HIGH, j])
+    return worse
+
+
+@lean
+def all_finite(values: Floats) -> bool:
+    finite = True
+    for value in values:
+        finite &= np.isfinite(value)
+    return finite

@@ -1,0 +1,39 @@
+"""How our functions are compiled: never with fastmath, which would let NaN pass for a number."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Record = Any
+"""One element of a structured array; compiled code reads its fields as attributes."""
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_EDITION = hashlib.sha256(_SOURCES + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:8]
+
+
+def compiled(function: Function) -> Function:
+    """An entry point from Python, cached on disk where a folder is writable."""
+    # Numba's cache misses a change in a callee's file, so the cache's name carries the kernel's hash.
+    function.__qualname__ += f"_{_EDITION}"
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def inner(function: Function) -> Function:
+    """A function that only compiled code calls. Leaving out its Python wrapper halves its compile time."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def lean(function: Function) -> Function:
+    """An inner function that neither makes nor returns an array, and so need not count references."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))

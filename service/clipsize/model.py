@@ -1,0 +1,172 @@
+"""What training learns and serving evaluates. Every outcome is in bps.
+
+    outcome(book, q) = Σ B[term, feature] · term(q) · x[feature]
+
+with x the book's features as the order's side sees them, clipped and scaled.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
+
+BOOK_MODEL = "book"
+MAX_DEGREE = 6
+MAX_PIECES = 8
+SIGNAL_PREFIX = "signal_"
+BOOK_FEATURES = (
+    "constant",
+    "spread_bps",
+    "imbalance_top",
+    "imbalance_near",
+    "imbalance_all",
+    "weighted_mid_bps",
+    "log_bid_top",
+    "log_ask_top",
+    "log_bid_depth",
+    "log_ask_depth",
+    "log_bid_slope",
+    "log_ask_slope",
+    "bid_walk_small_bps",
+    "ask_walk_small_bps",
+    "bid_walk_large_bps",
+    "ask_walk_large_bps",
+)
+
+Side = Literal["buy", "sell"]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A piecewise polynomial in u = (size/scale)^power.
+
+    Piece j covers knots[j−1] < size ≤ knots[j]. Term j·(degree+1) + k is uᵏ on piece j and zero elsewhere.
+    """
+
+    name: str
+    power: float
+    scale: float
+    degree: int
+    knots: tuple[float, ...] = ()
+
+    @property
+    def term_count(self) -> int:
+        return (len(self.knots) + 1) * (self.degree + 1)
+
+    def terms(self, sizes: Floats) -> Floats:
+        """Shape (sizes, terms)."""
+        terms = np.zeros((len(sizes), len(self.knots) + 1, self.degree + 1))
+        powers = np.vander((sizes / self.scale) ** self.power, self.degree + 1, increasing=True)
+        terms[np.arange(len(sizes)), np.searchsorted(self.knots, sizes)] = powers
+        return terms.reshape(len(sizes), self.term_count)
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One outcome's slice of the tensor, and the sizes and sides for which there is evidence."""
+
+    basis: Basis
+    coefficients: Floats  # (terms, features)
+    covariance: Floats  # of the flattened coefficients
+    max_size: float
+    sides: tuple[Side, ...] = ("buy", "sell")
+
+
+@dataclass(frozen=True)
+class Network:
+    """An ONNX model from (rows, inputs) features, clipped but not scaled, to one move in bps a row."""
+
+    onnx: bytes
+    inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """The move expected with no order: d = coefficients·x, as a buyer sees x, plus the network's answer.
+
+    The forecast is weight · d · d²/(d² + variance of d). `weight` is 0 unless d clearly beat zero.
+    """
+
+    coefficients: Floats
+    covariance: Floats
+    weight: float
+    network: Network | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """x = (clip(raw, low, high) − center) / scale. `low` and `high` are the trained range."""
+
+    center: Floats
+    scale: Floats
+    low: Floats
+    high: Floats
+
+    def rows(self) -> Floats:
+        return np.array([self.center, self.scale, self.low, self.high], dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    horizon_ms: float | None
+    levels: int
+    depth: float  # the median recorded size of one side
+    scaling: Scaling
+    signals: tuple[str, ...] = ()  # without their prefix
+    drift: Drift | None = None
+    effect: Curve | None = None
+    slippage: Curve | None = None
+    exit: Curve | None = None
+    volatility_bps: float | None = None
+    simulated: bool = False
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return BOOK_FEATURES + tuple(SIGNAL_PREFIX + name for name in self.signals)
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        outcomes = {"effect": self.effect, "slippage": self.slippage, "exit": self.exit}
+        return {name: curve for name, curve in outcomes.items() if curve}
+
+    def __post_init__(self) -> None:
+        """Compiled code checks no index, so no model exists whose parts do not fit."""
+        count, scaling = len(self.features), self.scaling
+
+        def require(holds: object, what: str) -> None:
+            if not holds:
+                raise ClipsizeError(f"model {self.name!r} is invalid: {what}")
+
+        def finite(values: Floats, *shape: int) -> bool:
+            return values.shape == shape and bool(np.isfinite(values).all())
+
+        require(self.levels >= 1 and 0 < self.depth < np.inf, "levels and depth must be positive")
+        require(0 <= (self.volatility_bps or 0) < np.inf, "volatility must be finite")
+        require(all(finite(row, count) for row in vars(scaling).values()), "scaling must fit the features")
+        require((scaling.scale > 0).all() and (scaling.low <= scaling.high).all(), "scaling is degenerate")
+        if drift := self.drift:
+            shaped = finite(drift.coefficients, count) and finite(drift.covariance, count, count)
+            require(shaped and 0 <= drift.weight <= 1, "the drift must be finite and fit the features")
+            unknown = set(drift.network.inputs if drift.network else ()) - set(self.features)
+            require(not unknown, f"its ONNX model reads {sorted(unknown)}, not among {self.features}")
+        for name, curve in self.curves.items():
+            basis, size = curve.basis, curve.basis.term_count * count
+            require(0 <= basis.degree <= MAX_DEGREE, f"{name}'s degree must be from 0 to {MAX_DEGREE}")
+            require(len(basis.knots) < MAX_PIECES, f"{name} has more than {MAX_PIECES} pieces")
+            require((np.diff([0, *basis.knots, np.inf]) > 0).all(), f"{name}'s knots must rise")
+            require(basis.power in (0.5, 1), f"{name}'s power must be ½ or 1")
+            require(0 < basis.scale < np.inf and 0 < curve.max_size < np.inf, f"{name} covers no size")
+            shaped = finite(curve.coefficients, basis.term_count, count) and finite(curve.covariance, size, size)
+            require(shaped, f"{name} must be finite and fit its basis")
+
+
+def book_model() -> Model:
+    """The built-in model. It has no outcomes, so it walks both sides of the book as they stand."""
+    zeros = np.zeros(len(BOOK_FEATURES))
+    return Model(BOOK_MODEL, None, levels=1, depth=1.0, scaling=Scaling(zeros, zeros + 1, zeros, zeros))
