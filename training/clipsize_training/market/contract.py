@@ -23,7 +23,7 @@ class Chunk:
 
     symbol: str
     books: pl.DataFrame | None = None
-    """`time` as TIME, then Float64 `book_columns(levels)` and any `signal_NAME`.
+    """`time` as TIME, then numeric `book_columns(levels)` and any `signal_NAME`.
 
     A row is the book from its time on, so a trade at the same time does not see it: stamp a book that is
     known to precede such a trade one nanosecond earlier. An absent level has a null or zero size.
@@ -39,6 +39,8 @@ class Chunk:
     """Trades left out, by reason. They count as read."""
     skipped: Mapping[str, int] = field(default_factory=dict)
     """Records left out that count as neither books nor trades, by reason."""
+    book_price_divisor: float = 1.0
+    """For prices kept as whole numbers. Dividing is left to us, who need only a few of the rows."""
     venue: str = ""
     """Where the files name one. One symbol from two venues is refused."""
     simulated: bool = False

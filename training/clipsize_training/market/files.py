@@ -1,0 +1,74 @@
+"""Which reader reads which of the user's files."""
+
+import filecmp
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.market.contract import Format
+from clipsize_training.market.formats import FORMATS
+from clipsize_training.tables import read_header
+
+
+@dataclass(frozen=True)
+class Source:
+    """Files that are read together."""
+
+    format: Format
+    paths: tuple[Path, ...]
+
+
+def list_files(arguments: Sequence[Path]) -> list[Path]:
+    """The files named and those in the folders named, sorted, without repeats or copies of the same name."""
+    by_name: dict[str, list[Path]] = defaultdict(list)
+    for path in sorted({path.absolute() for argument in arguments for path in _expand(argument)}):
+        namesakes = by_name[path.name]
+        if not any(filecmp.cmp(path, other, shallow=False) for other in namesakes):
+            namesakes.append(path)
+    return sorted(path for namesakes in by_name.values() for path in namesakes)
+
+
+def find_sources(
+    paths: Sequence[Path], format_name: str | None, first: Sequence[Format] = ()
+) -> list[Source]:
+    """Give each file its format, and group the files as that needs.
+
+    A file that none of `first` recognises has the format named, or else the one that recognises it.
+    """
+    formats = {known.name: known for known in FORMATS}
+    if format_name is not None and format_name.lower() not in formats:
+        raise ClipsizeError(f"--format is {format_name!r}; it must be one of {', '.join(formats)}.")
+    by_format: dict[Format, list[Path]] = defaultdict(list)
+    for path in paths:
+        candidates = [*first] if format_name else [*first, *FORMATS]
+        found = next((known for known in candidates if known.recognises(path)), None)
+        if not (found or format_name):
+            read_header(path)  # If it is no table at all, that says why.
+            raise ClipsizeError(
+                f"{path}: neither its name nor its header is that of a known format. A table of books "
+                "needs time, symbol, bid_price_1, bid_size_1, ask_price_1 and ask_size_1; one of trades "
+                "needs time, symbol, side, price and size; an order table needs the books' columns, size "
+                f"and a label. Or name the format with --format: {', '.join(formats)}."
+            )
+        by_format[found or formats[str(format_name).lower()]].append(path)
+    return [Source(known, tuple(group)) for known, files in by_format.items() for group in known.group(files)]
+
+
+def _expand(argument: Path) -> list[Path]:
+    if argument.is_file():
+        if not argument.stat().st_size:
+            raise ClipsizeError(f"{argument} is empty.")
+        return [argument]
+    if not argument.is_dir():
+        raise ClipsizeError(f"{argument}: {'not a regular file' if argument.exists() else 'no such file'}.")
+    inside = [
+        path
+        for path in argument.rglob("*")
+        if path.is_file()
+        and not any(part.startswith((".", "_")) for part in path.relative_to(argument).parts)
+    ]
+    if not inside:
+        raise ClipsizeError(f"the folder {argument} holds no files.")
+    return inside

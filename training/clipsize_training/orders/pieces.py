@@ -1,0 +1,97 @@
+"""Rows kept on disk in time order, so that any span of time can be read back without the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Ints
+
+BATCH_ROWS = 8192
+"""The fewest rows that can be read back alone."""
+Span = tuple[int, int]
+"""Epoch nanoseconds: from the first, up to but not including the second."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """An Arrow file of one symbol's books, trades or orders, sorted by `time` in epoch nanoseconds."""
+
+    path: Path
+    source: int
+    """Which group of the user's files the rows came from."""
+    rows: int
+    marks_ns: tuple[int, ...]
+    """The first time of each batch."""
+    last_ns: int
+    price_divisor: float
+
+    @property
+    def first_ns(self) -> int:
+        return self.marks_ns[0]
+
+    def meets(self, span: Span) -> bool:
+        return self.first_ns < span[1] and self.last_ns >= span[0]
+
+    def read_around(self, span: Span, columns: Sequence[str]) -> pl.DataFrame:
+        """The batches that hold the span's rows and the last row before them."""
+        start, end = np.searchsorted(self.marks_ns, span).tolist()
+        start = max(start - 1, 0)
+        scan = pl.scan_ipc(self.path, glob=False).slice(start * BATCH_ROWS, (end - start) * BATCH_ROWS)
+        return scan.select("time", *columns).collect()
+
+    def read(self, span: Span, columns: Sequence[str]) -> pl.DataFrame:
+        return self.read_around(span, columns).filter(pl.col("time").is_between(*span, closed="left"))
+
+
+def write_piece(frame: pl.DataFrame, folder: Path, source: int, price_divisor: float) -> Piece:
+    frame = frame.with_columns(pl.col("time").dt.epoch("ns"))
+    if not frame["time"].is_sorted():
+        frame = frame.sort("time", maintain_order=True)
+    path = fresh_path(folder)
+    frame.write_ipc(path, compression="lz4", record_batch_size=BATCH_ROWS)
+    marks_ns = tuple(frame["time"].gather_every(BATCH_ROWS))
+    return Piece(path, source, frame.height, marks_ns, frame["time"][-1], price_divisor)
+
+
+def fresh_path(folder: Path) -> Path:
+    """Never the same twice, so a task that is run again cannot spoil what its first run wrote."""
+    return folder / f"{uuid4().hex}.arrow"
+
+
+def read_merged(pieces: Sequence[Piece], span: Span, columns: Sequence[str]) -> pl.DataFrame | None:
+    """The span's rows in time order, each with its `source`; None if there are none."""
+    frames = [
+        piece.read(span, columns).with_columns(source=pl.lit(piece.source, pl.Int32))
+        for piece in pieces
+        if piece.meets(span)
+    ]
+    if not any(frame.height for frame in frames):
+        return None
+    merged = pl.concat(frames, how="vertical_relaxed")
+    return merged if merged["time"].is_sorted() else merged.sort("time", maintain_order=True)
+
+
+def cut_times(pieces: Sequence[Piece], rows: int) -> Ints:
+    """Times that cut the pieces into even spans of at most about `rows` rows, with both ends."""
+    marks = np.array([mark for piece in pieces for mark in piece.marks_ns])
+    sizes = np.array([min(BATCH_ROWS, p.rows - at) for p in pieces for at in range(0, p.rows, BATCH_ROWS)])
+    order = np.argsort(marks, kind="stable")
+    total = int(sizes.sum())
+    shares = np.linspace(0, total, -(-total // rows), endpoint=False)
+    starts = marks[order[np.searchsorted(np.cumsum(sizes[order]), shares, side="right")]]
+    return np.unique([*starts, max(piece.last_ns for piece in pieces) + 1])
+
+
+def sources_overlap(pieces: Sequence[Piece]) -> bool:
+    """Whether two sources share more than the one instant at which a file was split."""
+    reached_ns: dict[int, int] = {}
+    for piece in sorted(pieces, key=lambda piece: piece.first_ns):
+        reached_ns = {source: ns for source, ns in reached_ns.items() if ns > piece.first_ns}
+        if reached_ns.keys() - {piece.source}:
+            return True
+        reached_ns[piece.source] = max(piece.last_ns, reached_ns.get(piece.source, piece.last_ns))
+    return False

@@ -1,0 +1,115 @@
+"""The one pass over the user's files: each symbol's rows go to disk as sorted pieces."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.market.contract import CHUNK_VALUES, Chunk, count_levels, signal_names
+from clipsize_training.market.files import Source
+from clipsize_training.orders.counts import Counts
+from clipsize_training.orders.pieces import Piece, write_piece
+
+
+@dataclass(frozen=True)
+class OrderChunk(Chunk):
+    """Rows that already are an order table."""
+
+    orders: pl.DataFrame | None = None
+    simulated_market: str = ""
+
+
+@dataclass
+class Recording:
+    """What one source holds of one symbol."""
+
+    symbol: str
+    files: tuple[str, ...]
+    books: list[Piece] = field(default_factory=list)
+    trades: list[Piece] = field(default_factory=list)
+    orders: list[Piece] = field(default_factory=list)
+    breaks_ns: list[int] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    levels: int = 0
+    """The deepest with a price: a file of many symbols pads the shallower ones."""
+    signals: frozenset[str] = frozenset()
+    venue: str = ""
+    simulated: bool = False
+    simulated_market: str = ""
+    edges: str = ""
+    """The first and last row of each piece, by which a copy is known."""
+
+    def note(self, chunk: Chunk) -> None:
+        if len({self.venue, chunk.venue} - {""}) > 1:
+            raise mixed_venues(self.symbol, self.venue, chunk.venue)
+        self.venue = self.venue or chunk.venue
+        self.simulated |= chunk.simulated
+        self.breaks_ns += chunk.breaks_ns
+        self.counts += (
+            Counts(
+                books=_height(chunk.books) + sum(chunk.dropped_books.values()), dropped=chunk.dropped_books
+            )
+            + Counts(
+                trades=_height(chunk.trades) + sum(chunk.dropped_trades.values()),
+                dropped=chunk.dropped_trades,
+            )
+            + Counts(dropped=chunk.skipped)
+        )
+        if isinstance(chunk, OrderChunk):
+            self.simulated_market = self.simulated_market or chunk.simulated_market
+
+    def keep(self, kind: str, frame: pl.DataFrame, piece: Piece) -> None:
+        getattr(self, kind).append(piece)
+        filled = [column.name for column in frame if column.null_count() < frame.height]
+        deepest = count_levels(frame.columns)
+        while deepest > 1 and not {f"bid_price_{deepest}", f"ask_price_{deepest}"} & {*filled}:
+            deepest -= 1
+        self.levels = max(self.levels, deepest)
+        self.signals |= {*signal_names(filled)}
+        self.edges += repr(frame.drop("time")[[0, -1]].rows())
+
+
+def spool(numbered: tuple[int, Source], folder: Path, only_symbol: str | None) -> list[Recording]:
+    """Read one source. A symbol other than `only_symbol` is listed, but its rows are not kept."""
+    number, source = numbered
+    recordings: dict[str, Recording] = {}
+    held: dict[tuple[str, str, float], list[pl.DataFrame]] = defaultdict(list)
+    held_values = 0
+
+    def flush() -> None:
+        for (symbol, kind, divisor), frames in held.items():
+            frame = pl.concat(frames, how="vertical_relaxed")
+            recordings[symbol].keep(kind, frame, write_piece(frame, folder, number, divisor))
+        held.clear()
+
+    for chunk in source.format.read(source.paths):
+        symbol = chunk.symbol or only_symbol
+        if not symbol:
+            raise ClipsizeError(f"{source.paths[0]} does not name its symbol. Give one with --symbol.")
+        if symbol not in recordings:
+            recordings[symbol] = Recording(symbol, tuple(path.name for path in source.paths))
+        if only_symbol not in (None, symbol):
+            continue
+        recordings[symbol].note(chunk)
+        for kind in ("books", "trades", "orders"):
+            if (frame := getattr(chunk, kind, None)) is not None and frame.height:
+                held[symbol, kind, chunk.book_price_divisor].append(frame)
+                held_values += frame.height * frame.width
+        if held_values >= CHUNK_VALUES // 4:
+            flush()
+            held_values = 0
+    flush()
+    return list(recordings.values())
+
+
+def mixed_venues(symbol: str, venue: str, other: str) -> ClipsizeError:
+    return ClipsizeError(
+        f"{symbol} comes from two venues, {venue} and {other}. Their books are different markets: "
+        "give one venue's data at a time."
+    )
+
+
+def _height(frame: pl.DataFrame | None) -> int:
+    return 0 if frame is None else frame.height
