@@ -1,6 +1,7 @@
 """One function over many partitions, in order: on this machine's cores, or on a Dask cluster."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -95,9 +96,9 @@ def open_workers(cluster: str | None = None) -> Iterator[Workers]:
 
 
 def _progress(stack: ExitStack, doing: str, total: int) -> Callable[[], None]:
-    console = Console(stderr=True)
-    if not console.is_terminal:
+    if not sys.stderr.isatty():
         return lambda: None
+    console = Console(stderr=True)
     progress = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
     return partial(progress.advance, progress.add_task(escape(doing), total=total))
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 TIME = pl.Datetime("ns", "UTC")
-TRADE_SCHEMA = pl.Schema({"time": TIME, "side": pl.Int8, "price": pl.Float64, "size": pl.Float64})
+TRADE_SCHEMA = pl.Schema({"time": TIME, "side": pl.Int8(), "price": pl.Float64(), "size": pl.Float64()})
 SIGNAL_PREFIX = "signal_"
 CHUNK_VALUES = 4_000_000
 """About how many numbers (rows × columns) a chunk should hold at most."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.contract import Format
 from clipsize_training.market.formats import FORMATS
-from clipsize_training.tables import read_header
+from clipsize_training.market.plain import PLAIN
 
 
 @dataclass(frozen=True)
@@ -30,22 +30,19 @@ def list_files(arguments: Sequence[Path]) -> list[Path]:
     return sorted(path for namesakes in by_name.values() for path in namesakes)
 
 
-def find_sources(
-    paths: Sequence[Path], format_name: str | None, first: Sequence[Format] = ()
-) -> list[Source]:
-    """Give each file its format, and group the files as that needs.
-
-    A file that none of `first` recognises has the format named, or else the one that recognises it.
-    """
+def find_sources(paths: Sequence[Path], format_name: str | None, order_tables: Format) -> list[Source]:
+    """Give each file its format, and group the files as that needs. `format_name` is the market data's."""
     formats = {known.name: known for known in FORMATS}
     if format_name is not None and format_name.lower() not in formats:
         raise ClipsizeError(f"--format is {format_name!r}; it must be one of {', '.join(formats)}.")
     by_format: dict[Format, list[Path]] = defaultdict(list)
+    # An order table has every column of a plain table of books.
+    candidates = (
+        [order_tables] if format_name else [*(f for f in FORMATS if f is not PLAIN), order_tables, PLAIN]
+    )
     for path in paths:
-        candidates = [*first] if format_name else [*first, *FORMATS]
         found = next((known for known in candidates if known.recognises(path)), None)
         if not (found or format_name):
-            read_header(path)  # If it is no table at all, that says why.
             raise ClipsizeError(
                 f"{path}: neither its name nor its header is that of a known format. A table of books "
                 "needs time, symbol, bid_price_1, bid_size_1, ask_price_1 and ask_size_1; one of trades "

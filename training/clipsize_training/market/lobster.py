@@ -109,6 +109,7 @@ def _book_schema(levels: int) -> pl.Schema:
 def _batches(path: Path, schema: pl.Schema, rows: int) -> Iterator[pl.DataFrame]:
     # Newer message files have a seventh column, the market participant.
     scan = pl.scan_csv(path, has_header=False, schema=schema, glob=False, truncate_ragged_lines=True)
+    scan = scan.drop("id", strict=False)
     done = 0
     try:
         for batch in scan.collect_batches(chunk_size=rows):

@@ -23,13 +23,14 @@ class Books:
     def from_frame(cls, frame: pl.DataFrame) -> Self:
         levels = count_levels(frame.columns)
         columns = state_columns(levels, signal_names(frame.columns))
-        return cls.from_matrix(np.asarray(frame[columns].to_numpy(), dtype=np.float64), levels)
+        views = cls.from_matrix(np.asarray(frame[columns].to_numpy(order="c"), dtype=np.float64), levels)
+        return cls(views.bids.copy(), views.asks.copy(), views.signals.copy())
 
     @classmethod
     def from_matrix(cls, matrix: Floats, levels: int) -> Self:
-        """From one column for each of `state_columns`."""
+        """Views of a matrix with one column for each of `state_columns`."""
         sides = matrix[:, : 4 * levels].reshape(len(matrix), levels, 2, 2)
-        return cls(sides[:, :, 0].copy(), sides[:, :, 1].copy(), matrix[:, 4 * levels :].copy())
+        return cls(sides[:, :, 0], sides[:, :, 1], matrix[:, 4 * levels :])
 
     def to_frame(self, signals: tuple[str, ...]) -> pl.DataFrame:
         levels = self.bids.shape[1]
@@ -73,17 +74,22 @@ def missing_signal(books: Books) -> Bools:
 def _tidy_side(side: Floats, best: int) -> Bools:
     """Zero the absent levels and sort by `best`·price. Return the rows with a level that makes no sense."""
     price, size = side[:, :, 0], side[:, :, 1]
-    invalid = np.zeros(len(side), dtype=bool)
-    if not len(side) or (side.min() > 0 and side.max() < np.inf and (best * np.diff(price) >= 0).all()):
-        return invalid
-    present = (price > 0) & (size > 0) & np.isfinite(price) & np.isfinite(size)
+    in_order = (np.less if best < 0 else np.greater)(price[:, 1:], price[:, :-1]).all(axis=1)
+    rows = np.flatnonzero(~(in_order & _present(price, size).all(axis=1)))
+    odd = side[rows]
+    price, size = odd[:, :, 0], odd[:, :, 1]
+    present = _present(price, size)
     absent = (size == 0) | (np.isnan(size) & (np.isnan(price) | (price == 0)))
-    invalid[np.nonzero(~present & ~absent)[0]] = True
-    side[~present] = 0
-    rank = np.where(present, best * price, np.inf)
-    rows = np.unique(np.nonzero(rank[:, 1:] < rank[:, :-1])[0])
-    side[rows] = side[rows[:, None], np.argsort(rank[rows], axis=1, kind="stable")]
+    odd[~present] = 0
+    order = np.argsort(np.where(present, best * price, np.inf), axis=1, kind="stable")
+    side[rows] = odd[np.arange(len(rows))[:, None], order]
+    invalid = np.zeros(len(side), dtype=bool)
+    invalid[rows] = (~present & ~absent).any(axis=1)
     return invalid
+
+
+def _present(price: Floats, size: Floats) -> Bools:
+    return (price > 0) & (size > 0) & (price < np.inf) & (size < np.inf)
 
 
 def first_faults(faults: dict[str, Bools]) -> tuple[Bools, dict[str, int]]:

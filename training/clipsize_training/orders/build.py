@@ -74,7 +74,7 @@ def build_table(
 
 def _cuts(recording: Recording, clock: Clock | None) -> list[int]:
     """Times between which lie few enough trades, given rows and clock times to hold in memory."""
-    rows = rows_in_memory(recording.levels) // 2
+    rows = rows_in_memory(recording.levels) // 4
     cuts = []
     if pieces := recording.trades + recording.orders:
         cuts.append(cut_times(pieces, rows))

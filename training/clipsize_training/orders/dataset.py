@@ -62,7 +62,10 @@ class Dataset:
             return
         with replacing(path) as draft:
             pl.concat(scans).sink_parquet(
-                draft, row_group_size=ROW_GROUP_ROWS, metadata={HORIZON_KEY: str(horizon_ms)}
+                draft,
+                compression="snappy",
+                row_group_size=ROW_GROUP_ROWS,
+                metadata={HORIZON_KEY: str(horizon_ms)},
             )
 
 
@@ -76,7 +79,7 @@ def open_dataset(
 ) -> Iterator[Dataset]:
     """Build the tables in a temporary folder, which lasts as long as the block."""
     paths = list_files(files)
-    sources = find_sources(paths, format_name, first=[order_table_format(timing)])
+    sources = find_sources(paths, format_name, order_table_format(timing))
     with TemporaryDirectory(prefix="clipsize-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         workers.require_shared([*paths, folder])

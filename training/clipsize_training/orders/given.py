@@ -7,16 +7,23 @@ from pathlib import Path
 import polars as pl
 
 from clipsize.errors import ClipsizeError
-from clipsize_training.market.contract import Format, book_columns, count_levels
+from clipsize_training.market.contract import Format
+from clipsize_training.market.plain import book_kinds
+from clipsize_training.market.symbols import parted
 from clipsize_training.orders.books import Books, first_faults, missing_signal, state_columns, tidy
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.pieces import Piece, Span, read_merged
 from clipsize_training.orders.spool import OrderChunk
 from clipsize_training.orders.table import HORIZON_KEY, LABELS, ORDER_COLUMNS
 from clipsize_training.orders.timing import Timing
-from clipsize_training.tables import ROW, Header, Kind, plain_name, read_batches, read_header, refuse_rows
+from clipsize_training.tables import ROW, Header, Kind, read_batches, read_header, refuse_rows
 
-OPTIONAL: dict[str, Kind] = {"simulated": "number", "simulated_market": "text", HORIZON_KEY: "number"}
+OPTIONAL: dict[str, Kind] = {
+    "symbol": "text",
+    "simulated": "number",
+    "simulated_market": "text",
+    HORIZON_KEY: "number",
+}
 
 
 def order_table_format(timing: Timing) -> Format:
@@ -47,25 +54,29 @@ def _recognises(path: Path) -> bool:
         header = read_header(path)
     except ClipsizeError:  # Some vendor's binary file; or the format that claims it will say what is wrong.
         return False
-    return header.has("bid_price_1") and any(header.has(label) for label in LABELS)
+    return header.has("bid_price_1") and any(header.has(name) for name in ORDER_COLUMNS)
 
 
 def _read(paths: Sequence[Path], timing: Timing) -> Iterator[OrderChunk]:
     (path,) = paths
     header = read_header(path)
+    if not any(header.has(label) for label in LABELS):
+        raise ClipsizeError(f"{path} looks like an order table, but has none of {', '.join(LABELS)}.")
     if header.is_parquet and (stated := pl.read_parquet_metadata(path).get(HORIZON_KEY)):
         _require_horizon(stated, timing, path)
     for batch in read_batches(path, _kinds(header), numbered=True):
         absent = [name for name in ORDER_COLUMNS if name not in batch.columns]
         batch = batch.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
+        if "symbol" not in batch.columns:
+            batch = batch.with_columns(symbol=pl.lit(""))
         _refuse_bad_cells(batch, path)
         for horizon_ms in batch.get_column(HORIZON_KEY, default=pl.Series()).drop_nulls().unique():
             _require_horizon(f"{horizon_ms:.15g}", timing, path)
-        for symbol, rows in by_symbol(batch, path):
+        for (symbol,), rows in parted(batch, "symbol"):
             markets = rows.get_column("simulated_market", default=pl.Series()).drop_nulls()
             yield OrderChunk(
                 symbol,
-                orders=rows.drop(ROW, "symbol", *OPTIONAL, strict=False),
+                orders=rows.drop(ROW, *OPTIONAL, strict=False),
                 simulated="simulated" in rows.columns and bool(rows["simulated"].sum()),
                 simulated_market=markets[0] if len(markets) else "",
             )
@@ -74,11 +85,12 @@ def _read(paths: Sequence[Path], timing: Timing) -> Iterator[OrderChunk]:
 def _kinds(header: Header) -> dict[str, Kind]:
     numbers: dict[str, Kind] = dict.fromkeys(ORDER_COLUMNS, "number")
     found = {name: kind for name, kind in (numbers | OPTIONAL).items() if name == "size" or header.has(name)}
-    return state_kinds(header) | found
+    return {"time": "time", **book_kinds(header), **found}
 
 
 def _refuse_bad_cells(batch: pl.DataFrame, path: Path) -> None:
-    refuse_rows(batch, pl.col("time").is_null(), path, "time", "but every row needs one")
+    for name in ("time", "symbol"):
+        refuse_rows(batch, pl.col(name).is_null(), path, name, "but every row needs one")
     refuse_rows(
         batch, pl.col("size").is_null(), path, "size", "but every row needs one (0 for a clock sample)"
     )
@@ -93,15 +105,3 @@ def _require_horizon(stated_ms: str, timing: Timing, path: Path) -> None:
             f"{path} was labelled at a horizon of {stated_ms}ms, but --horizon is {timing.horizon_ms}ms. "
             f"Use --horizon {stated_ms}ms, or build the table again from the market data."
         )
-
-
-def state_kinds(header: Header) -> dict[str, Kind]:
-    names = [plain_name(name) for name in header.names]
-    numbers = book_columns(count_levels(names)) + [name for name in names if name.startswith("signal_")]
-    kinds: dict[str, Kind] = {"time": "time", "symbol": "text"}
-    return kinds | dict.fromkeys(numbers, "number")
-
-
-def by_symbol(batch: pl.DataFrame, path: Path) -> Iterator[tuple[str, pl.DataFrame]]:
-    refuse_rows(batch, pl.col("symbol").is_null(), path, "symbol", "but every row needs one")
-    return ((str(symbol), rows) for (symbol,), rows in batch.partition_by("symbol", as_dict=True).items())

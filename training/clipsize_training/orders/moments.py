@@ -57,7 +57,8 @@ def moments_at(tape: Tape, timing: Timing, time_ns: Ints, seen_ns: Ints) -> tupl
     )
     books, book_time_ns = tape.books_at(np.concatenate(asked_ns))
     unusable = {
-        reason: rows.reshape(len(asked_ns), count).any(axis=0) for reason, rows in tidy(books).items()
+        reason: np.asarray(rows.reshape(len(asked_ns), count).any(axis=0))
+        for reason, rows in tidy(books).items()
     }
     now, later = books[:count], books[count : 2 * count]
     faults = tape.interruptions(book_time_ns[:count], time_ns + timing.horizon_ns) | unusable

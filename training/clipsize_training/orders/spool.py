@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from clipsize.errors import ClipsizeError
@@ -33,7 +34,7 @@ class Recording:
     breaks_ns: list[int] = field(default_factory=list)
     counts: Counts = field(default_factory=Counts)
     levels: int = 0
-    """The deepest with a price: a file of many symbols pads the shallower ones."""
+    """The deepest that ever has a size: readers, and files of many symbols, pad with empty levels."""
     signals: frozenset[str] = frozenset()
     venue: str = ""
     simulated: bool = False
@@ -62,12 +63,11 @@ class Recording:
 
     def keep(self, kind: str, frame: pl.DataFrame, piece: Piece) -> None:
         getattr(self, kind).append(piece)
-        filled = [column.name for column in frame if column.null_count() < frame.height]
-        deepest = count_levels(frame.columns)
-        while deepest > 1 and not {f"bid_price_{deepest}", f"ask_price_{deepest}"} & {*filled}:
-            deepest -= 1
-        self.levels = max(self.levels, deepest)
-        self.signals |= {*signal_names(filled)}
+        for level in range(count_levels(frame.columns), self.levels, -1):
+            if level == 1 or any((frame[f"{side}_size_{level}"] > 0).any() for side in ("bid", "ask")):
+                self.levels = level
+                break
+        self.signals |= {*signal_names([column.name for column in frame if column.count()])}
         self.edges += repr(frame.drop("time")[[0, -1]].rows())
 
 
@@ -81,6 +81,8 @@ def spool(numbered: tuple[int, Source], folder: Path, only_symbol: str | None) -
     def flush() -> None:
         for (symbol, kind, divisor), frames in held.items():
             frame = pl.concat(frames, how="vertical_relaxed")
+            if kind == "books":
+                _refuse_lost_order(frame, source.paths[0])
             recordings[symbol].keep(kind, frame, write_piece(frame, folder, number, divisor))
         held.clear()
 
@@ -109,6 +111,19 @@ def mixed_venues(symbol: str, venue: str, other: str) -> ClipsizeError:
         f"{symbol} comes from two venues, {venue} and {other}. Their books are different markets: "
         "give one venue's data at a time."
     )
+
+
+def _refuse_lost_order(books: pl.DataFrame, path: Path) -> None:
+    """Only their order in the file tells which of two books with one time is the later."""
+    steps_ns = np.diff(books["time"].to_physical().to_numpy())
+    if 3 * np.count_nonzero(steps_ns < 0) <= np.count_nonzero(steps_ns > 0):
+        return
+    tied = books.unique(maintain_order=True).filter(pl.col("time").is_duplicated())
+    if tied.height:
+        raise ClipsizeError(
+            f"{path}: the rows are not in time order, and several different books have the time "
+            f"{tied['time'][0]}, so the last of them cannot be told. Save the rows as they were recorded."
+        )
 
 
 def _height(frame: pl.DataFrame | None) -> int:
