@@ -1,0 +1,1 @@
+"""Treatment effects on any table, as scikit-learn-style estimators."""

@@ -1,0 +1,252 @@
+"""The S-, T- and X-learners of Künzel et al. 2019: each row's effect, from any regressor."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
+from clipsize_training.effects.blocks import BlockSize, folds_of, shuffled_positions
+from clipsize_training.effects.doubly_robust import doubly_robust
+from clipsize_training.effects.estimator import Averages, Sample, YesOrNo, margin
+from clipsize_training.effects.inputs import Data
+from clipsize_training.effects.propensity import (
+    Classified,
+    FlexibleLogit,
+    Logit,
+    Overlap,
+    Propensity,
+    refuse_separated,
+)
+from clipsize_training.effects.smooth_boost import SmoothBoost
+
+FEWEST_ROWS = 10  # in each arm
+RESAMPLE_ROWS, RESAMPLE_ARM_ROWS = 50_000, 1_000  # a refit needs no more than both of these
+
+
+class Effects(Protocol):
+    def effect(self, features: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class OneModel:
+    """One regression on the features and the treatment."""
+
+    model: Any
+
+    def outcome(self, features: Floats, treated: bool) -> Floats:
+        return np.ravel(self.model.predict(np.c_[features, np.full(len(features), treated)]))
+
+    def effect(self, features: Floats) -> Floats:
+        return self.outcome(features, True) - self.outcome(features, False)
+
+    def held_out(self, sample: Sample) -> tuple[Floats, Floats]:
+        effect = self.effect(sample.features)
+        untreated = self.model.held_out - sample.treated * effect
+        return untreated, untreated + effect
+
+
+@dataclass(frozen=True)
+class TwoModels:
+    """One regression for the controls, and one for the treated."""
+
+    models: tuple[Any, Any]
+
+    def outcome(self, features: Floats, treated: bool) -> Floats:
+        return np.ravel(self.models[treated].predict(features))
+
+    def effect(self, features: Floats) -> Floats:
+        return self.outcome(features, True) - self.outcome(features, False)
+
+    def held_out(self, sample: Sample) -> tuple[Floats, Floats]:
+        both = np.empty((2, len(sample)))
+        for model, outcome, arm in zip(self.models, both, (~sample.treated, sample.treated), strict=True):
+            outcome[arm], outcome[~arm] = model.held_out, model.predict(sample.features[~arm])
+        return both[0], both[1]
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Each arm's regression of its imputed effects, trusted most where the other arm is common."""
+
+    arms: TwoModels
+    propensity: Propensity
+
+    def effect(self, features: Floats) -> Floats:
+        chance = self.propensity.predict(features)
+        return chance * self.arms.outcome(features, False) + (1 - chance) * self.arms.outcome(features, True)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A learner's effects, moved by `shift` so that their mean is the doubly robust one, where known."""
+
+    model: Effects
+    shift: float = 0.0
+    averages: Averages | None = None
+    effects: Floats | None = None
+
+    def effect(self, features: Floats) -> Floats:
+        return self.model.effect(features) + self.shift
+
+
+class MetaLearner(YesOrNo):
+    """`base` is any scikit-learn regressor, and `propensity` any classifier.
+
+    With a base of your own the learner is the textbook one. The default base is a smooth ridge fit plus
+    boosted trees, and its effects are moved by a constant so that their mean is `ate_`. Either way `ate_`
+    and `att_` are doubly robust. Whatever needs refits is worked out when it is first asked for.
+    """
+
+    def __init__(
+        self,
+        base: Any = None,
+        *,
+        propensity: Any = None,
+        resamples: int = 20,
+        categorical: Sequence[str | int] = (),
+        block_size: BlockSize = 1,
+        random_state: int = 0,
+    ) -> None:
+        self.base = base
+        self.propensity = propensity
+        self.resamples = resamples
+        self.categorical = categorical
+        self.block_size = block_size
+        self.random_state = random_state
+
+    def fit(self, X: Data, y: Data, treatment: Data) -> Self:
+        if self.base is not None and not hasattr(self.base, "predict"):
+            raise ClipsizeError(f"base must be a scikit-learn regressor, not {self.base!r}.")
+        if not self.resamples >= 2:
+            raise ClipsizeError(f"resamples must be at least 2, not {self.resamples!r}.")
+        for stale in ("_propensity", "_cross_fitted", "_refits"):
+            vars(self).pop(stale, None)
+        self._rows = self._sample(X, y, treatment, FEWEST_ROWS, self.categorical)
+        refuse_separated(self._rows)
+        self._fit = self._learn(self._rows, np.ones(len(self._rows), bool))
+        return self
+
+    def predict(self, X: Data) -> Floats:
+        """Each row's effect."""
+        features = self._features(X)
+        return self._fit.effect(features)
+
+    def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Floats, Floats]:
+        """The low and high ends of each row's effect, from refits to random shares p of the blocks.
+
+        The variance is p/(1 − p) times the refits' mean squared distance from the full fit. Unlike the
+        bootstrap's, these samples repeat no row, so a base that validates itself is not fooled.
+        """
+        features = self._features(X)
+        effect = self._fit.effect(features)
+        share, refits = self._refits
+        squares = sum((refit.effect(features) - effect) ** 2 for refit in refits) / len(refits)
+        degrees = min(len(refits), int(self._rows.blocks[-1]))
+        half = margin(np.sqrt(squares * share / (1 - share)), level, degrees)
+        return effect - half, effect + half
+
+    def averages(self) -> Averages:
+        check_is_fitted(self)
+        return self._fit.averages or self._cross_fitted
+
+    @property
+    def effects_(self) -> Floats:
+        check_is_fitted(self)
+        return self._fit.effect(self._rows.features) if self._fit.effects is None else self._fit.effects
+
+    @property
+    def overlap_(self) -> Overlap:
+        check_is_fitted(self)
+        return Overlap.checked(self._propensity.scores, self._rows.treated)
+
+    def _outcome_models(self, sample: Sample) -> OneModel | TwoModels:
+        return self._by_arm(sample, sample.outcome)
+
+    def _effect_model(self, sample: Sample, outcomes: OneModel | TwoModels) -> Effects:
+        return outcomes
+
+    def _regress(self, features: Floats, target: Floats, sample: Sample) -> Any:
+        if self.base is None:
+            return SmoothBoost.fit(features, target, sample.blocks, self.random_state)
+        return clone(self.base).fit(features, target)
+
+    def _by_arm(self, sample: Sample, target: Floats) -> TwoModels:
+        def regress(arm: Any) -> Any:
+            rows = sample[arm]
+            return self._regress(rows.features, target[arm], rows)
+
+        return TwoModels((regress(~sample.treated), regress(sample.treated)))
+
+    def _learn(self, sample: Sample, kept: Any) -> Fit:
+        outcomes = self._outcome_models(sample)
+        model = self._effect_model(sample, outcomes)
+        if self.base is not None:
+            return Fit(model)
+        averages = doubly_robust(sample, *outcomes.held_out(sample), self._propensity.scores[kept])
+        effects = model.effect(sample.features)
+        shift = averages.ate.value - float(effects.mean())
+        return Fit(model, shift, averages, effects + shift)
+
+    @cached_property
+    def _propensity(self) -> Propensity:
+        sample, model = self._rows, None
+        if self.propensity is not None:
+            model = Classified.fit(self.propensity, sample, self.random_state)
+        elif self.base is None:
+            model = FlexibleLogit.fit(sample, self.random_state)
+        else:
+            model = Logit.fit(sample.features, sample.treated)
+        Overlap.checked(model.scores, sample.treated)
+        return model
+
+    @cached_property
+    def _cross_fitted(self) -> Averages:
+        sample = self._rows
+        count = 5 if sample.smaller_arm < RESAMPLE_ROWS else 2
+        folds, both = (
+            folds_of(sample.blocks, count, self.random_state, sample.treated),
+            np.empty((2, len(sample))),
+        )
+        for tested in (folds == fold for fold in range(count)):
+            outcomes = self._outcome_models(sample[~tested])
+            both[:, tested] = [outcomes.outcome(sample.features[tested], arm) for arm in (False, True)]
+        return doubly_robust(sample, both[0], both[1], self._propensity.scores)
+
+    @cached_property
+    def _refits(self) -> tuple[float, list[Fit]]:
+        sample, random = self._rows, np.random.default_rng(self.random_state)
+        share = min(0.5, max(RESAMPLE_ROWS / len(sample), RESAMPLE_ARM_ROWS / sample.smaller_arm))
+        draws = (
+            shuffled_positions(sample.blocks, random, sample.treated) < share for _ in range(self.resamples)
+        )
+        return share, [self._learn(sample[kept], kept) for kept in draws]
+
+
+class SLearner(MetaLearner):
+    """One regression μ(x, w) on the features and the treatment: the effect is μ(x, 1) − μ(x, 0)."""
+
+    def _outcome_models(self, sample: Sample) -> OneModel:
+        return OneModel(self._regress(np.c_[sample.features, sample.treated], sample.outcome, sample))
+
+
+class TLearner(MetaLearner):
+    """One regression for each arm: the effect is μ₁(x) − μ₀(x)."""
+
+
+class XLearner(MetaLearner):
+    """Regress y − μ₀(x) over the treated (τ₁) and μ₁(x) − y over the controls (τ₀).
+
+    The effect is e·τ₀ + (1 − e)·τ₁, for the chance of treatment e. It suits arms of very unequal size.
+    """
+
+    def _effect_model(self, sample: Sample, outcomes: OneModel | TwoModels) -> Blend:
+        imputed, arm = np.empty(len(sample)), sample.treated
+        imputed[arm] = sample.outcome[arm] - outcomes.outcome(sample.features[arm], False)
+        imputed[~arm] = outcomes.outcome(sample.features[~arm], True) - sample.outcome[~arm]
+        return Blend(self._by_arm(sample, imputed), self._propensity)

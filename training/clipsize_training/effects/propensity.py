@@ -1,0 +1,169 @@
+"""The chance of treatment given the features, and how far treated rows and controls overlap in it."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import clone
+
+from clipsize.arrays import Bools, Floats
+from clipsize.errors import ClipsizeError
+from clipsize_training.effects.blocks import folds_of
+from clipsize_training.effects.estimator import Sample
+from clipsize_training.effects.smooth_boost import SmoothBoost
+from clipsize_training.regression.design import Design
+from clipsize_training.regression.gram import Gram
+from clipsize_training.regression.ridge import inverse
+
+LEAST_OVERLAP = 0.04
+ROWS_A_FEATURE = 5  # in the smaller arm; with fewer, a logit can separate arms that are alike
+NEWTON_STEPS = 50
+
+
+class Propensity(Protocol):
+    @property
+    def scores(self) -> Floats:
+        """The chance of treatment of each row that was fitted."""
+
+    def predict(self, features: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Logit:
+    """Unpenalised logistic regression, by Newton's method, run to convergence: matches depend on it."""
+
+    mean: Floats
+    coefficients: Floats
+    scores: Floats
+
+    @classmethod
+    def fit(cls, features: Floats, treated: Bools) -> "Logit":
+        mean = features.mean(axis=0)
+        columns = _with_constant(features, mean)
+        coefficients = np.r_[logit(treated.mean()), np.zeros(len(mean))]
+        odds = np.full(len(treated), coefficients[0])
+        loss, chance = _deviance(odds, treated), expit(odds)
+        for _ in range(NEWTON_STEPS):
+            gradient = columns.T @ (treated - chance)
+            step = inverse(Gram.of(Design.plain(columns), chance, chance * (1 - chance)).xx) @ gradient
+            change, promised = columns @ step, step @ gradient
+            while (trial := _deviance(odds + change, treated)) > loss * (1 + 1e-9):
+                step, change = step / 2, change / 2
+            coefficients, odds, loss = coefficients + step, odds + change, trial
+            chance = expit(odds)
+            if promised < 1e-9:
+                break
+        return cls(mean, coefficients, _chance(columns, coefficients))
+
+    def predict(self, features: Floats) -> Floats:
+        return _chance(_with_constant(features, self.mean), self.coefficients)
+
+
+def _with_constant(features: Floats, mean: Floats) -> Floats:
+    columns = np.ones((len(features), len(mean) + 1), order="F")
+    np.subtract(features, mean, out=columns[:, 1:])
+    return columns
+
+
+def _deviance(odds: Floats, treated: Bools) -> float:
+    return float(np.log1p(np.exp(-np.abs(odds))).sum() + np.maximum(np.where(treated, -odds, odds), 0).sum())
+
+
+def _chance(columns: Floats, coefficients: Floats) -> Floats:
+    # Not a matrix product, whose rounding depends on a row's position: equal rows must tie exactly.
+    odds = sum(column * coefficient for column, coefficient in zip(columns.T, coefficients, strict=True))
+    return np.asarray(expit(odds))
+
+
+@dataclass(frozen=True)
+class FlexibleLogit:
+    """A logit on the features and on a held-out nonlinear guess at the treatment."""
+
+    guess: SmoothBoost
+    linear: bool
+    logit: Logit
+
+    @classmethod
+    def fit(cls, sample: Sample, seed: int) -> "FlexibleLogit":
+        guess = SmoothBoost.fit(sample.features, 1.0 * sample.treated, sample.blocks, seed)
+        linear = _fits_a_logit(sample)
+        columns = _stacked(guess.held_out, guess.centre, sample.features, linear)
+        return cls(guess, linear, Logit.fit(columns, sample.treated))
+
+    @property
+    def scores(self) -> Floats:
+        return self.logit.scores
+
+    def predict(self, features: Floats) -> Floats:
+        return self.logit.predict(
+            _stacked(self.guess.predict(features), self.guess.centre, features, self.linear)
+        )
+
+
+def _stacked(guesses: Floats, share: float, features: Floats, linear: bool) -> Floats:
+    odds = logit(np.clip(guesses, share / 20, 1 - (1 - share) / 20))
+    return np.column_stack([odds, features if linear else guesses])
+
+
+def _fits_a_logit(sample: Sample) -> bool:
+    return sample.smaller_arm >= ROWS_A_FEATURE * (sample.features.shape[1] + 1)
+
+
+@dataclass(frozen=True)
+class Classified:
+    """A user's classifier. Unless it is linear it may memorise its rows, so those get held-out scores."""
+
+    classifier: Any
+    scores: Floats
+
+    @classmethod
+    def fit(cls, classifier: Any, sample: Sample, seed: int) -> "Classified":
+        if not hasattr(classifier, "predict_proba"):
+            raise ClipsizeError(f"propensity must be a classifier with predict_proba, not {classifier!r}.")
+        features, labels = sample.features, sample.treated.astype(int)
+        fitted = clone(classifier).fit(features, labels)
+        if hasattr(fitted[-1] if hasattr(fitted, "steps") else fitted, "coef_"):
+            return cls(fitted, fitted.predict_proba(features)[:, 1])
+        scores, folds = np.empty(len(sample)), folds_of(sample.blocks, 5, seed, sample.treated)
+        for tested in (folds == fold for fold in np.unique(folds)):
+            without = clone(classifier).fit(features[~tested], labels[~tested])
+            scores[tested] = without.predict_proba(features[tested])[:, 1]
+        return cls(fitted, scores)
+
+    def predict(self, features: Floats) -> Floats:
+        return np.asarray(self.classifier.predict_proba(features)[:, 1], np.float64)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """`shared` is the area that the arms' score distributions share, from 0 (apart) to 1 (alike).
+
+    `treated_outside` and `controls_outside` are the shares whose score lies beyond all the other arm's.
+    """
+
+    shared: float
+    treated_outside: float
+    controls_outside: float
+
+    @classmethod
+    def checked(cls, scores: Floats, treated: Bools) -> "Overlap":
+        ones, zeros = np.sort(scores[treated]), np.sort(scores[~treated])
+        gaps = np.searchsorted(zeros, ones) / len(zeros) - np.searchsorted(ones, ones) / len(ones)
+        shared = 1 - float(gaps.max())
+        if shared < LEAST_OVERLAP:
+            raise ClipsizeError(
+                "There is no overlap: the features tell treated rows from controls almost perfectly, so no "
+                "row has a like in the other group. Leave out any feature that is a copy or a result of the "
+                "treatment, or use fewer features."
+            )
+        return cls(shared, float(np.mean(ones > zeros[-1])), float(np.mean(zeros < ones[0])))
+
+
+def refuse_separated(sample: Sample) -> None:
+    """A quick check for overlap, on a thousand rows or more from each arm."""
+    if _fits_a_logit(sample):
+        enough = max(1000, ROWS_A_FEATURE * sample.features.shape[1])
+        arms = (np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated))
+        rows = np.concatenate([arm[:: max(len(arm) // enough, 1)] for arm in arms])
+        Overlap.checked(Logit.fit(sample.features[rows], sample.treated[rows]).scores, sample.treated[rows])
