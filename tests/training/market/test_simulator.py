@@ -58,6 +58,6 @@ def test_the_command_is_seeded_and_its_file_records_the_market(clipsize, tmp_pat
     out = tmp_path / f"market.{suffix}"
     clipsize("simulate", "--out", out, "--rows", 500, "--seed", 3, "--impact", "log")
     table, market = read(out), SimulatedMarket(impact="log")
-    assert SimulatedMarket.recorded_in(table) == market
+    assert SimulatedMarket.described_by(table["simulated_market"][0]) == market
     assert table["move_bps"].equals(market.orders(500, seed=3)["move_bps"])
     assert not table["move_bps"].equals(market.orders(500, seed=4)["move_bps"])

@@ -36,12 +36,10 @@ def simulate(
     as_json: JsonFlag = False,
 ) -> None:
     """Write an order table from a simulated market whose truth is known. Its horizon is 30s."""
-    from clipsize.atomic import replacing
-    from clipsize.errors import ClipsizeError
     from clipsize_training.market.simulator import SimulatedMarket
+    from clipsize_training.tables import check_output, write_table
 
-    if out.suffix not in (".csv", ".parquet"):
-        raise ClipsizeError(f"--out must end in .csv or .parquet; got {out}.")
+    check_output(out)
     market = SimulatedMarket(
         impact=impact,
         drift=drift,
@@ -50,9 +48,7 @@ def simulate(
         sizing=sizing,
         randomised=randomise,
     )
-    table = market.orders(rows, seed, symbol)
-    with replacing(out) as draft:
-        table.write_csv(draft) if out.suffix == ".csv" else table.write_parquet(draft)
+    write_table(market.orders(rows, seed, symbol), out)
     if as_json:
         print_json({"out": out, "rows": rows, "symbol": symbol, "seed": seed, "market": market})
     else:

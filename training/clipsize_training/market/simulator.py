@@ -54,12 +54,11 @@ class SimulatedMarket:
     overlap: int = 6  # steps in a horizon
 
     @classmethod
-    def recorded_in(cls, table: pl.DataFrame) -> Self | None:
-        """The market that wrote a table, if the table says."""
-        rules = table.get_column("simulated_market", default=pl.Series()).drop_nulls().unique()
+    def described_by(cls, text: str) -> Self | None:
+        """The market that a table's `simulated_market` column describes, if it is one of ours."""
         try:
-            return msgspec.json.decode(rules[0], type=cls) if len(rules) == 1 else None
-        except (msgspec.DecodeError, TypeError):
+            return msgspec.json.decode(text, type=cls)
+        except msgspec.DecodeError:
             return None
 
     def drift_bps(self, books: SimulatedBooks, signal: Floats | float = 0.0) -> Floats:

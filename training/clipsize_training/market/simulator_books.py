@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from clipsize.arrays import Floats
+from clipsize.kernel.bulk import walk_costs
 
 LEVELS = 3
 TYPICAL_DEPTH = 400.0
@@ -82,10 +83,7 @@ class SimulatedBooks:
 
     def walk_bps(self, size: Floats | float) -> Floats:
         """Distance from mid of the average price of taking a signed size."""
-        size = np.broadcast_to(size, len(self))
-        levels = np.where((size > 0)[:, None, None], self.asks, self.bids)
-        distances = np.abs(levels[:, :, 0] / self.mid[:, None] - 1) * 1e4
-        return _walk(distances, levels[:, :, 1], np.maximum(np.abs(size), 1e-9))
+        return walk_costs(self.bids, self.asks, np.broadcast_to(size, len(self)))
 
     def expected_walk_bps(self, size: Floats | float, steps: int) -> Floats:
         """What `walk_bps` is expected to be `steps` later, on either side."""
@@ -125,22 +123,13 @@ def _draw_shapes(count: int, random: np.random.Generator) -> tuple[Floats, Float
     return 1 + gaps.cumsum(1), random.dirichlet(2.0 + np.arange(LEVELS), count)
 
 
-def _walk(distances: Floats, sizes: Floats, quantity: Floats | float) -> Floats:
-    """Mean distance of a walk; past the last level the book goes on at its average visible density."""
-    reached = sizes.cumsum(1)
-    taken = np.clip(np.reshape(quantity, (-1, 1)) - (reached - sizes), 0, sizes)
-    visible = reached[:, -1]
-    beyond = distances[:, -1] * np.maximum(np.square(quantity) - visible**2, 0) / (2 * visible)
-    mean: Floats = ((taken * distances).sum(1) + beyond) / quantity
-    return mean
-
-
 @cache
 def _mean_walk(surprise_sd: float) -> tuple[Floats, Floats]:
     """A table from log(size ÷ expected depth) to the mean walk in widths, over shapes and depths."""
-    shapes = _draw_shapes(4000, np.random.default_rng(0))
+    distances, sizes = _draw_shapes(4000, np.random.default_rng(0))
+    unit_books = SimulatedBooks(*(np.dstack([1 + sign * distances / 1e4, sizes]) for sign in (-1, 1)))
     shares = np.linspace(-7, 6, 131)
-    known_depth = [_walk(*shapes, np.exp(share)).mean() for share in shares]
+    known_depth = [unit_books.walk_bps(np.exp(share)).mean() for share in shares]
     nodes, weights = np.polynomial.hermite_e.hermegauss(21)
     return shares, np.interp(
         shares[:, None] + surprise_sd * nodes, shares, known_depth
