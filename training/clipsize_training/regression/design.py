@@ -12,10 +12,15 @@ CHUNK_ROWS = 1024  # a chunk of a typical design then stays in the processor's c
 
 @dataclass(frozen=True)
 class Design:
-    """Column `t·m + f` is `terms[:, t]·features[:, f]`, for m features. It is never held whole."""
+    """Column `t·m + f` is `terms[:, t]·features[:, f]`, for m features. It is never held whole.
+
+    `plus` is a design of the same width that is added to it, and `controls` are further columns.
+    """
 
     terms: Floats
     features: Floats
+    plus: "Design | None" = None
+    controls: Floats | None = None
 
     @classmethod
     def plain(cls, features: Floats) -> "Design":
@@ -26,11 +31,17 @@ class Design:
         return len(self.terms)
 
     def __getitem__(self, rows: slice | Ints) -> "Design":
-        return Design(self.terms[rows], self.features[rows])
+        plus = None if self.plus is None else self.plus[rows]
+        controls = None if self.controls is None else self.controls[rows]
+        return Design(self.terms[rows], self.features[rows], plus, controls)
+
+    @property
+    def control_count(self) -> int:
+        return 0 if self.controls is None else int(self.controls.shape[1])
 
     @property
     def width(self) -> int:
-        return int(self.terms.shape[1] * self.features.shape[1])
+        return int(self.terms.shape[1] * self.features.shape[1]) + self.control_count
 
     def chunks(self) -> Iterator[slice]:
         return (slice(start, start + CHUNK_ROWS) for start in range(0, len(self), CHUNK_ROWS))
@@ -39,10 +50,18 @@ class Design:
         """The transposed matrix, (width, rows), with each row of the design times its factor."""
         terms = self.terms.T if row_factors is None else self.terms.T * row_factors
         products = np.ascontiguousarray(terms)[:, None] * np.ascontiguousarray(self.features.T)
-        return products.reshape(self.width, len(self))
+        columns: Floats = products.reshape(self.width - self.control_count, len(self))
+        if self.plus is not None:
+            columns += self.plus.columns(row_factors)
+        if self.controls is None:
+            return columns
+        return np.vstack([columns, self.controls.T * (1 if row_factors is None else row_factors)])
 
     def predict(self, coefficients: Floats) -> Floats:
         """Fitted values, from coefficients that are flat or shaped (terms, features)."""
-        by_term = self.features @ coefficients.reshape(self.terms.shape[1], self.features.shape[1]).T
+        tensor, others = np.split(coefficients.ravel(), [self.width - self.control_count])
+        by_term = self.features @ tensor.reshape(self.terms.shape[1], self.features.shape[1]).T
         fitted: Floats = np.einsum("nt,nt->n", self.terms, by_term)
-        return fitted
+        if self.plus is not None:
+            fitted += self.plus.predict(tensor)
+        return fitted if self.controls is None else fitted + self.controls @ others

@@ -38,3 +38,16 @@ def ridge(gram: Gram, penalty: Floats | float = 0.0) -> Solution:
     matrix = np.asarray(penalty) if np.ndim(penalty) == 2 else np.eye(len(gram.xy)) * penalty
     bread = inverse(gram.xx + matrix)
     return Solution(bread @ gram.xy, bread)
+
+
+def orthonormaliser(moments: Floats, tolerance: float = 1e-12) -> Floats:
+    """Gram–Schmidt from second moments: M such that the columns of X·M have moments of identity.
+
+    A column is left out if the mean square of what it adds to the earlier ones is under `tolerance`.
+    """
+    mapping = np.zeros((len(moments), 0))
+    for column in np.eye(len(moments)):
+        new = column - mapping @ (mapping.T @ (moments @ column))
+        if (mean_square := new @ moments @ new) > tolerance:
+            mapping = np.column_stack([mapping, new / np.sqrt(mean_square)])
+    return mapping

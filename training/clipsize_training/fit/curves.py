@@ -1,0 +1,66 @@
+"""A fitted curve, before it is put into the model's basis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.model import Curve, Side
+from clipsize_training.fit.lessons import Rows
+from clipsize_training.fit.problems import Problem
+from clipsize_training.fit.selection import Trial
+from clipsize_training.fit.shapes import Shape
+from clipsize_training.regression.design import Design
+from clipsize_training.regression.gram import Gram
+from clipsize_training.regression.ridge import inverse
+from clipsize_training.regression.shrinkage import shrunk
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Flat coefficients over the shape's terms and all of the model's features."""
+
+    shape: Shape
+    coefficients: Floats
+    covariance: Floats
+    max_size: float
+    sides: tuple[Side, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, trial: Trial) -> "Fit":
+        """Fit what was chosen on the sample to every row."""
+        lesson = problem.lesson
+        blocks = problem.all_blocks(trial.shape) if lesson.sampled else trial.blocks
+        estimate = shrunk(blocks.total(), len(lesson.features), trial.shrinkage)
+        used = np.eye(lesson.sample.x.shape[1])[:, lesson.features]
+        spread = np.kron(np.eye(len(trial.shape.terms)), used)
+        covariance = spread @ estimate.covariance(blocks) @ spread.T
+        return cls(trial.shape, spread @ estimate.coefficients, covariance, lesson.max_size, lesson.sides)
+
+    def design(self, rows: Rows) -> Design:
+        return Design(self.shape.values(rows.size), rows.x)
+
+    def predict(self, rows: Rows) -> Floats:
+        return self.design(rows).predict(self.coefficients)
+
+    def mean_variance(self, rows: Rows) -> float:
+        """Of the prediction, averaged over the rows."""
+        return float((Gram.of(self.design(rows), rows.label).xx * self.covariance).sum() / len(rows))
+
+    def leverage(self, rows: Rows, regressors: Floats) -> Floats:
+        """How the coefficients of a regression of the predictions on `regressors` follow this fit's own."""
+        design = self.design(rows)
+        products = sum(design[chunk].columns() @ regressors[chunk] for chunk in design.chunks())
+        return inverse(regressors.T @ regressors) @ np.transpose(products)
+
+    def recast(self, shape: Shape, terms: Floats) -> "Fit":
+        """In another shape. `terms` takes the coefficients of this shape's terms to those of the other's."""
+        mapping = np.kron(terms, np.eye(len(self.coefficients) // len(self.shape.terms)))
+        covariance = mapping @ self.covariance @ mapping.T
+        return Fit(shape, mapping @ self.coefficients, covariance, self.max_size, self.sides)
+
+    def curve(self) -> Curve:
+        basis, terms = self.shape.basis()
+        full = self.recast(self.shape, terms)
+        coefficients = full.coefficients.reshape(basis.term_count, -1)
+        return Curve(basis, coefficients, full.covariance, self.max_size, self.sides)

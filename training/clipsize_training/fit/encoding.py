@@ -1,0 +1,48 @@
+"""The typical depth and the features' trained range."""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats
+from clipsize.kernel.bulk import mirrored, raw_features
+from clipsize.model import Scaling
+from clipsize_training.fit.lessons import EVERY_ROW, EXITS, MIN_ROWS, Encoding, Source, TooLittleData
+from clipsize_training.orders.books import Books
+
+TAIL_SHARE = 0.001  # of books at each end of a feature's range: too rare to count as evidence
+
+
+def learn_encoding(source: Source, levels: int) -> Encoding:
+    """From the rows that teach the exit, where there are any: the range says where that curve holds."""
+    kind, count = EXITS, source.count(EXITS)
+    if count < MIN_ROWS:
+        kind, count = EVERY_ROW, source.count(EVERY_ROW)
+    if count < MIN_ROWS:
+        raise TooLittleData(f"{count} rows are too few: at least {MIN_ROWS} are needed")
+    depth = float(np.median(np.concatenate(source.draw(kind, count, _side_depths))))
+    raw = np.concatenate(source.draw(kind, count, partial(_raw, levels, depth)))
+    return Encoding(levels, depth, _scaling(np.concatenate([raw, mirrored(raw)]).T.copy()))
+
+
+def _side_depths(frame: pl.DataFrame) -> Floats:
+    books = Books.from_frame(frame)
+    return np.concatenate([books.bids[:, :, 1].sum(1), books.asks[:, :, 1].sum(1)])
+
+
+def _raw(levels: int, depth: float, frame: pl.DataFrame) -> Floats:
+    books = Books.from_frame(frame)
+    return raw_features(books.bids, books.asks, books.signals, levels, depth)
+
+
+def _scaling(by_feature: Floats) -> Scaling:
+    """Each book counts as both sides see it, so buys and sells are scaled alike."""
+    by_feature.sort()
+    tail = int(TAIL_SHARE * by_feature.shape[1])
+    low, high = by_feature[:, tail].copy(), by_feature[:, -1 - tail].copy()
+    np.clip(by_feature, low[:, None], high[:, None], out=by_feature)
+    center, scale = by_feature.mean(1), by_feature.std(1)
+    scale[scale <= 1e-9 * np.abs(center)] = np.inf  # it never varied, rounding aside
+    center[0], scale[0] = 0.0, 1.0
+    return Scaling(center, np.where(np.isinf(scale), np.maximum(np.abs(center), 1.0), scale), low, high)

@@ -1,0 +1,118 @@
+"""Finding the sizes at which a curve jumps or bends.
+
+With the rows sorted by size, running sums give at once, for every possible knot, how much a jump or a
+bend there would add to a regression.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.fit.lessons import SUPPORTING_ROWS
+from clipsize_training.fit.shapes import Shape, Term
+from clipsize_training.regression.ridge import orthonormaliser
+
+MAX_KNOTS = 3
+DISCOVERY = 20.0  # a squared t-ratio that the best of all knots seldom reaches by chance
+PLAUSIBLE = 10.6  # bounds the likelihood ratio of a threshold at 99% (Hansen 2000)
+
+
+@dataclass(frozen=True)
+class _Scan:
+    """Rows from the largest size down. Split i lies between `sizes[above[i] − 1]` and `sizes[above[i]]`."""
+
+    sizes: Floats
+    above: Ints
+    known: Floats
+    """Orthonormal rows that span what is already in the regression."""
+    residual: Floats
+
+    def knowing(self, columns: Floats) -> "_Scan":
+        new = columns.T - (columns.T @ self.known.T) @ self.known
+        new = orthonormaliser(new @ new.T / len(columns), 1e-10).T @ new / np.sqrt(len(columns))
+        residual = self.residual - (new @ self.residual) @ new
+        return _Scan(self.sizes, self.above, np.vstack([self.known, new]), residual)
+
+    def sums(self, values: Floats) -> Floats:
+        """Over the rows above each split."""
+        return np.cumsum(values, axis=-1)[..., self.above - 1]
+
+    def gains(self, u: Floats | None) -> tuple[Floats, Floats]:
+        """At each split, the coefficient of a jump (or, given u, of a bend) and the squared error it saves."""
+        stacked = np.vstack([self.residual, self.known])
+        products, square = self.sums(stacked), self.above.astype(np.float64)
+        if u is not None:
+            at = u[self.above]
+            products = self.sums(stacked * u) - at * products
+            square = self.sums(u * u) - 2 * at * self.sums(u) + at**2 * square
+        novel = square - (products[1:] ** 2).sum(0)
+        coefficient = np.divide(products[0], novel, out=np.zeros(len(novel)), where=novel > 1e-6 * square)
+        return coefficient, coefficient * products[0]
+
+
+@dataclass(frozen=True)
+class _Search:
+    start: _Scan
+    good: int
+    least_noise: float
+
+    def grow(self, shape: Shape) -> list[Shape]:
+        """The shape with its best new knot: a bend, or a jump without and with a change of slope."""
+        scan = self.start.knowing(shape.values(self.start.sizes))
+        sloped = any(term.degree for term in shape.terms)
+        jump_gain = scan.gains(None)[1].max()
+        bend_gains = scan.gains((scan.sizes / shape.scale) ** shape.power)[1] if sloped else np.zeros(1)
+        best = max(jump_gain, bend_gains.max())
+        if best < DISCOVERY * self._noise(scan, best):
+            return []
+        if best > jump_gain:
+            return [shape.extended(Term(1, float(scan.sizes[scan.above[bend_gains.argmax()]])))]
+        knot = self._safe_knot(scan)
+        found = [shape.extended(Term(0, knot)), shape.extended(Term(0, knot), Term(1, knot))]
+        return [self._settled(grown) for grown in found[: 1 + sloped]]
+
+    def _settled(self, shape: Shape) -> Shape:
+        """Each jump placed again, now that the other terms are known."""
+        for jump in [term for term in shape.terms if term.knot and not term.degree]:
+            others = replace(shape, terms=tuple(term for term in shape.terms if term != jump))
+            knot = self._safe_knot(self.start.knowing(others.values(self.start.sizes)))
+            moved = (term._replace(knot=knot) if term.knot == jump.knot else term for term in shape.terms)
+            shape = replace(shape, terms=tuple(dict.fromkeys(moved)))
+        return shape
+
+    def _safe_knot(self, scan: _Scan) -> float:
+        """Where the best jump is, such that every size that may lie on its bad side is put there."""
+        jump, gain = scan.gains(None)
+        plausible = scan.above[gain >= gain.max() - PLAUSIBLE * self._noise(scan, gain.max())]
+        if self.good * jump[gain.argmax()] < 0:
+            return float(scan.sizes[plausible.max()])
+        return float(scan.sizes[plausible.min() - 1]) * (1 - 1e-9)
+
+    def _noise(self, scan: _Scan, gain: float) -> float:
+        return max(float(scan.residual @ scan.residual - gain) / len(scan.sizes), self.least_noise)
+
+
+def piecewise_shapes(
+    seeds: list[Shape], sizes: Floats, outcome: Floats, known: Floats, good: int
+) -> list[Shape]:
+    """Each seed with one knot, two, and so on, for as long as the data suggest another.
+
+    `known` are the columns that the regression controls for. `good` is 1 if a higher outcome is better, else −1.
+    """
+    order = np.argsort(-sizes, kind="stable")
+    sizes = sizes[order]
+    above = np.flatnonzero(sizes[1:] < sizes[:-1]) + 1
+    above = above[(above >= 2 * SUPPORTING_ROWS) & (above <= len(sizes) - 2 * SUPPORTING_ROWS)]
+    if not (seeds and len(above)):
+        return []
+    start = _Scan(sizes, above, np.zeros((0, len(sizes))), outcome[order]).knowing(known[order])
+    search = _Search(start, good, least_noise=1e-12 * float(outcome @ outcome) / len(sizes) + 1e-300)
+    shapes = []
+    for shape in seeds:
+        for _ in range(MAX_KNOTS):
+            if not (grown := search.grow(shape)):
+                break
+            shapes += grown
+            shape = grown[-1]
+    return shapes

@@ -1,0 +1,241 @@
+"""The rows that teach one outcome: a bounded sample of them, and sums over them all."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from typing import Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Bools, Floats, Ints
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.bulk import mirrored, raw_features, standardised
+from clipsize.model import Scaling, Side
+from clipsize_training.orders.books import Books
+from clipsize_training.orders.timing import spell_duration
+from clipsize_training.regression.blocks import Blocks
+from clipsize_training.regression.ridge import orthonormaliser
+from clipsize_training.workers import Workers
+
+T = TypeVar("T")
+
+MIN_ROWS = 100
+MIN_BLOCKS, MAX_BLOCKS = 10, 80
+BLOCK_HORIZONS = 2  # skipping one block then purges a horizon and embargoes another
+SUPPORTING_ROWS = 10  # a size or a side is covered if at least this many rows reach it
+SUPPORTING_SHARE = 0.001
+
+
+class TooLittleData(ClipsizeError):
+    """The message says how much is needed."""
+
+
+class Readable(Protocol):
+    """A time-ordered part of an order table."""
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    """Which rows of an order table are meant, and the column that they teach."""
+
+    name: str
+    column: str
+    condition: pl.Expr
+
+    def rows(self) -> pl.Expr:
+        return self.condition & pl.col(self.column).is_not_null()
+
+    def randomised(self) -> "Kind":
+        return Kind(
+            f"randomised {self.name}", self.column, self.condition & pl.col("size_factor").is_not_null()
+        )
+
+    def not_randomised(self) -> "Kind":
+        return Kind(f"other {self.name}", self.column, self.condition & pl.col("size_factor").is_null())
+
+
+_SIZED = pl.col("size") != 0
+EVERY_ROW = Kind("rows", "size", pl.lit(True))
+CLOCK = Kind("clock samples", "move_bps", ~_SIZED)
+EXITS = Kind("exits", "exit_bps", _SIZED)
+ORDERS = Kind("orders", "move_bps", _SIZED)
+FILLS = Kind("fills", "slippage_bps", _SIZED)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows in time order. `x` holds the scaled features as each row's side sees them; size 0 is a buy."""
+
+    time_ns: Ints
+    x: Floats
+    side: Floats
+    size: Floats
+    label: Floats
+    factor: Floats
+    """The random factor in `size`; 1 where there was none."""
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    def __getitem__(self, rows: Bools | slice) -> "Rows":
+        return Rows(*(values[rows] for values in vars(self).values()))
+
+    @property
+    def intended(self) -> Floats:
+        return self.size / self.factor
+
+    def reversed(self) -> "Rows":
+        """The same books with the other side taken. The scaling is symmetric, so scaled features mirror."""
+        return replace(self, x=mirrored(self.x), side=-self.side)
+
+    def as_buys(self) -> "Rows":
+        return replace(
+            self, x=np.where(self.side[:, None] < 0, mirrored(self.x), self.x), side=abs(self.side)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How the books of a table become features."""
+
+    levels: int
+    depth: float
+    scaling: Scaling
+
+    def rows(self, kind: Kind, frame: pl.DataFrame) -> Rows:
+        books = Books.from_frame(frame)
+        size, label = frame["size"].to_numpy(), frame[kind.column].to_numpy()
+        side = np.where(size < 0, -1.0, 1.0)
+        raw = raw_features(books.bids, books.asks, books.signals, self.levels, self.depth)
+        time_ns, factor = frame["time"].to_physical().to_numpy(), frame["size_factor"].fill_null(1).to_numpy()
+        return Rows(time_ns, standardised(raw, side, self.scaling), side, np.abs(size), label, factor)
+
+
+@dataclass(frozen=True)
+class Source:
+    """An order table, read one part at a time."""
+
+    parts: Sequence[Readable]
+    horizon_ns: int
+    workers: Workers
+    sample_rows: int
+
+    def count(self, kind: Kind) -> int:
+        return sum(self.workers.map(partial(_count, kind), self.parts, f"Counting {kind.name}"))
+
+    def draw(self, kind: Kind, count: int, convert: Callable[[pl.DataFrame], T]) -> list[T]:
+        """A seeded sample of the `count` rows of a kind, or all of them if they are few; one entry a part."""
+        job = partial(_draw, kind, self.sample_rows / count, convert)
+        return list(self.workers.map(job, list(enumerate(self.parts)), f"Sampling {kind.name}"))
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """The rows of one kind, without the few whose size is too rare to be learned."""
+
+    source: Source
+    kind: Kind
+    encoding: Encoding
+    count: int
+    sample: Rows
+    edges_ns: Ints
+    """When each block of time starts, from the second on."""
+    intended_limit: float
+    max_size: float
+
+    @classmethod
+    def of(cls, source: Source, kind: Kind, encoding: Encoding) -> "Lesson | None":
+        """None if the table has no such row."""
+        if not (count := source.count(kind)):
+            return None
+        if count < MIN_ROWS:
+            raise TooLittleData(
+                f"{count} {kind.name} are too few: at least {MIN_ROWS - count} more are needed"
+            )
+        drawn = source.draw(kind, count, partial(encoding.rows, kind))
+        rows = Rows(
+            *(np.concatenate(parts) for parts in zip(*(vars(r).values() for r in drawn), strict=True))
+        )
+        # The limit is on the intended size: one on the size sent would select on the random factor.
+        limit = _supported(rows.intended)
+        sample = rows[rows.intended <= limit]
+        edges_ns = _block_edges(sample.time_ns, BLOCK_HORIZONS * source.horizon_ns)
+        if len(edges_ns) + 1 < MIN_BLOCKS:
+            raise TooLittleData(_too_short(kind, len(edges_ns) + 1, source.horizon_ns))
+        max_size = min(_supported(rows.size), float(sample.size.max()))
+        return cls(source, kind, encoding, count, sample, edges_ns, limit, max_size)
+
+    @property
+    def sampled(self) -> bool:
+        return self.count > self.source.sample_rows
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        signs: dict[Side, int] = {"buy": 1, "sell": -1}
+        return tuple(
+            name for name, sign in signs.items() if (self.sample.side == sign).sum() >= SUPPORTING_ROWS
+        )
+
+    @cached_property
+    def features(self) -> Ints:
+        """Those that add something to the ones before them. On one level, or a constant book, many do not."""
+        x = self.sample.x
+        mapping = orthonormaliser(x.T @ x / len(x), tolerance=1e-8)
+        return np.array([np.flatnonzero(column)[-1] for column in mapping.T])
+
+    def total(self, statistics: Callable[[Rows], Blocks]) -> Blocks:
+        """Sum over all rows, in the order of the parts: where each is worked on changes nothing."""
+        if not self.sampled:
+            return statistics(self.sample)
+        job = partial(_statistics, self.kind, self.encoding, self.intended_limit, statistics)
+        results = self.source.workers.map(job, self.source.parts, f"Fitting {self.kind.name}")
+        return reduce(operator.add, results)
+
+
+def block_bounds(rows: Rows, edges_ns: Ints) -> Ints:
+    """The first row of each block, and the end of the last."""
+    return np.concatenate([[0], np.searchsorted(rows.time_ns, edges_ns), [len(rows)]])
+
+
+def _count(kind: Kind, part: Readable) -> int:
+    return part.read(list({"size", "size_factor", kind.column})).filter(kind.rows()).height
+
+
+def _draw(kind: Kind, share: float, convert: Callable[[pl.DataFrame], T], part: tuple[int, Readable]) -> T:
+    frame = part[1].read()
+    lucky = np.random.default_rng(part[0]).random(frame.height) < share
+    return convert(frame.filter(kind.rows() & pl.Series(lucky)))
+
+
+def _statistics(
+    kind: Kind, encoding: Encoding, limit: float, statistics: Callable[[Rows], Blocks], part: Readable
+) -> Blocks:
+    rows = encoding.rows(kind, part.read().filter(kind.rows()))
+    return statistics(rows[rows.intended <= limit])
+
+
+def _supported(sizes: Floats) -> float:
+    reaching = max(SUPPORTING_ROWS, round(SUPPORTING_SHARE * len(sizes)))
+    return float(np.partition(sizes, -reaching)[-reaching])
+
+
+def _block_edges(times_ns: Ints, shortest_ns: int) -> Ints:
+    """Blocks of about equal numbers of rows, where none but the last is shorter than `shortest_ns`."""
+    edges, row, fewest = [], 0, -(-len(times_ns) // MAX_BLOCKS)
+    while True:
+        row = max(row + fewest, int(np.searchsorted(times_ns, times_ns[row] + shortest_ns)))
+        if row >= len(times_ns):
+            return np.array(edges, dtype=np.int64)
+        edges.append(times_ns[row])
+
+
+def _too_short(kind: Kind, blocks: int, horizon_ns: int) -> str:
+    horizons = MIN_BLOCKS * BLOCK_HORIZONS
+    return (
+        f"the {kind.name} span at most {blocks * BLOCK_HORIZONS} horizons of {spell_duration(horizon_ns)}: "
+        f"at least {horizons} are needed, which is {spell_duration(horizons * horizon_ns)} of labelled data"
+    )

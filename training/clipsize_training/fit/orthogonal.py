@@ -1,0 +1,129 @@
+"""Double machine learning: regress only on the part of an order that could not have been foreseen.
+
+What is foreseen of the outcome, of the size and of the side is learned out of fold. What is foreseen of any
+size term is then a spline in the foreseen size, so one set of learners serves every candidate basis.
+
+With a random size factor, the size that was intended is the foreseen one. All that is left of the size is
+then the factor's doing, and the same regression is the instrumental-variable estimate (Borusyak and Hull 2023).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from clipsize.arrays import Floats, Ints
+from clipsize.model import BOOK_FEATURES
+from clipsize_training.fit.learners import CrossFit
+from clipsize_training.fit.lessons import Lesson, Rows, block_bounds
+from clipsize_training.fit.problems import OtherSide, Posed, Problem, Spline
+
+ROWS_PER_KNOT, MOST_KNOTS = 200, 12
+LEAST_SURPRISE = 0.1  # the mean chance of the side not taken, below which sides tell too little
+
+
+@dataclass(frozen=True)
+class Foresight:
+    """The cross-fitted learners. Without one for `log_size`, the intended size is known."""
+
+    edges_ns: Ints
+    features: Ints
+    outcome: Callable[[Rows], Floats]
+    log_size: CrossFit | None
+    knots: Floats
+    level: CrossFit
+
+    def within_side(self, rows: Rows, log_size: Floats | None = None) -> Posed:
+        """Compare orders of one side and different sizes."""
+        if log_size is None:
+            log_size = _foreseen_log_size(self.log_size, self.features, rows)
+        root = np.clip(np.exp(log_size / 2), self.knots[0], self.knots[-1])
+        level = self.level.predict(rows.time_ns, _inputs(rows, self.features, root / self.knots[-1]))
+        bounds, x = block_bounds(rows, self.edges_ns), rows.x[:, self.features]
+        return Posed(bounds, rows.size, x, self.outcome(rows) - level, spline=_hats(root, self.knots))
+
+    def across_sides(self, buying: CrossFit, rows: Rows, within: Posed | None = None) -> Posed:
+        """Compare buys with sells, too."""
+        own, other = within or self.within_side(rows), self.within_side(rows.reversed())
+        chance = _chance_of_other_side(buying, self.features, rows)
+        # Seen from the other side the outcome changes sign, so this is outcome − E[outcome | book].
+        outcome = (1 - chance) * own.outcome - chance * other.outcome
+        return replace(own, outcome=outcome, other=OtherSide(chance, other.spline, other.x))
+
+
+@dataclass(frozen=True)
+class Orthogonalised:
+    foresight: Foresight
+    within: Problem
+    size_r2: float
+    """The share of the variance of log size that was foreseen."""
+
+    def across(self) -> Problem | None:
+        """None where the book all but settles the side."""
+        lesson, rows = self.within.lesson, self.within.lesson.sample
+        if len(lesson.sides) < 2:
+            return None
+        inputs, bought = rows.as_buys().x[:, lesson.features], (rows.side + 1) / 2
+        buying = CrossFit.of(rows.time_ns, inputs, bought, lesson.source.horizon_ns, trees=True)
+        posed = self.foresight.across_sides(buying, rows, self.within.sample)
+        if not posed.other or posed.other.chance.mean() < LEAST_SURPRISE:
+            return None
+        return Problem(lesson, partial(self.foresight.across_sides, buying), posed)
+
+
+def orthogonalise(lesson: Lesson, outcome: Callable[[Rows], Floats], instrumented: bool) -> Orthogonalised:
+    rows, features, horizon_ns = lesson.sample, lesson.features, lesson.source.horizon_ns
+    size_model = None if instrumented else learn_sizes(lesson, trees=True)
+    log_size = _foreseen_log_size(size_model, features, rows)
+    root = np.exp(log_size / 2)
+    count = min(2 + len(rows) // ROWS_PER_KNOT, MOST_KNOTS)
+    knots = np.unique(np.quantile(root, np.linspace(0, 1, count)))
+    inputs = _inputs(rows, features, root / knots[-1])
+    level = CrossFit.of(rows.time_ns, inputs, outcome(rows), horizon_ns, trees=True)
+    foresight = Foresight(lesson.edges_ns, features, outcome, size_model, knots, level)
+    within = Problem(lesson, foresight.within_side, foresight.within_side(rows, log_size))
+    return Orthogonalised(foresight, within, _r2(np.log(rows.size), log_size))
+
+
+def learn_sizes(lesson: Lesson, trees: bool) -> CrossFit:
+    rows = lesson.sample
+    inputs = _inputs(rows, lesson.features)
+    return CrossFit.of(rows.time_ns, inputs, np.log(rows.size), lesson.source.horizon_ns, trees)
+
+
+def size_r2(lesson: Lesson) -> float:
+    """The share of the variance of log size that the book foretells linearly."""
+    foreseen = _foreseen_log_size(learn_sizes(lesson, trees=False), lesson.features, lesson.sample)
+    return _r2(np.log(lesson.sample.size), foreseen)
+
+
+def _r2(values: Floats, foreseen: Floats) -> float:
+    return max(1 - float(np.mean((values - foreseen) ** 2) / values.var()), 0.0) if np.ptp(values) else 0.0
+
+
+def _foreseen_log_size(model: CrossFit | None, features: Ints, rows: Rows) -> Floats:
+    return model.predict(rows.time_ns, _inputs(rows, features)) if model else np.log(rows.intended)
+
+
+def _chance_of_other_side(buying: CrossFit, features: Ints, rows: Rows) -> Floats:
+    chance = np.clip(buying.predict(rows.time_ns, rows.as_buys().x[:, features]), 0, 1)
+    return np.where(rows.side > 0, 1 - chance, chance)
+
+
+def _inputs(rows: Rows, features: Ints, *more: Floats) -> Floats:
+    """Signals are not mirrored for a seller, so each also comes times the side."""
+    sided_signals = rows.x[:, len(BOOK_FEATURES) :] * rows.side[:, None]
+    return np.column_stack([rows.x[:, features], rows.side, sided_signals, *more])
+
+
+def _hats(values: Floats, knots: Floats) -> Spline:
+    """The weights that interpolate linearly between the knots."""
+    position = np.interp(values, knots, np.arange(len(knots)))
+    left = position.astype(np.int64)
+    weights = np.column_stack([left + 1 - position, position - left])
+    columns = np.column_stack([left, np.minimum(left + 1, len(knots) - 1)])
+    return csr_array(
+        (weights.ravel(), columns.ravel(), 2 * np.arange(len(values) + 1)), (len(values), len(knots))
+    )

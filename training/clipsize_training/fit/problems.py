@@ -1,0 +1,120 @@
+"""A lesson posed as a regression, ready for any shape."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.fit.lessons import Lesson, Rows, block_bounds
+from clipsize_training.fit.shapes import Shape
+from clipsize_training.regression.blocks import Blocks
+from clipsize_training.regression.design import Design
+from clipsize_training.regression.ridge import inverse
+
+Spline = Any
+"""A sparse matrix with a row for each order, in which what is expected of any size term is linear."""
+
+
+@dataclass(frozen=True)
+class OtherSide:
+    """For each order: the chance that it had taken the other side, and how things look from there."""
+
+    chance: Floats
+    spline: Spline
+    x: Floats
+
+
+@dataclass(frozen=True)
+class Posed:
+    """`outcome` is regressed on terms(size) ⊗ x, less what was to be expected of that, and on `controls`."""
+
+    bounds: Ints
+    size: Floats
+    x: Floats
+    outcome: Floats
+    controls: Floats | None = None
+    spline: Spline = None
+    other: OtherSide | None = None
+    weights: Floats | None = None
+
+    def blocks(self, shape: Shape, expected: Floats | None) -> Blocks:
+        """`expected` holds each term's coefficients in the spline."""
+        terms, plus = shape.values(self.size), None
+        if self.other:
+            chance = self.other.chance[:, None]
+            terms = terms - (1 - chance) * (self.spline @ expected)
+            plus = Design(chance * (self.other.spline @ expected), self.other.x)
+        elif self.spline is not None:
+            terms = terms - self.spline @ expected
+        design = Design(terms, self.x, plus, self.controls)
+        return Blocks.of(design, self.outcome, self.bounds, self.weights)
+
+    def known(self) -> Floats:
+        """The columns, beside the size terms, that a search for knots must allow for."""
+        spline = None if self.spline is None else self.spline.toarray()
+        held = [columns for columns in (spline, self.controls) if columns is not None]
+        return np.hstack(held) if held else np.zeros((len(self.size), 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`pose` travels to the workers. `sample` is what it makes of the lesson's sample."""
+
+    lesson: Lesson
+    pose: Callable[[Rows], Posed]
+    sample: Posed
+
+    def sample_blocks(self, shape: Shape) -> Blocks:
+        return self._without_controls(self.sample.blocks(shape, self._expected(shape)))
+
+    def all_blocks(self, shape: Shape) -> Blocks:
+        statistics = partial(_blocks, self.pose, shape, self._expected(shape))
+        return self._without_controls(self.lesson.total(statistics))
+
+    def _without_controls(self, blocks: Blocks) -> Blocks:
+        return blocks.without_controls(0 if self.sample.controls is None else self.sample.controls.shape[1])
+
+    def _expected(self, shape: Shape) -> Floats | None:
+        if self.sample.spline is None:
+            return None
+        expected: Floats = self._spline_bread @ (self.sample.spline.T @ shape.values(self.sample.size))
+        return expected
+
+    @cached_property
+    def _spline_bread(self) -> Floats:
+        return inverse((self.sample.spline.T @ self.sample.spline).toarray())
+
+
+def direct(
+    lesson: Lesson, outcome: Callable[[Rows], Floats], controls: Callable[[Rows], Floats] | None = None
+) -> Problem:
+    """Plain least squares."""
+    pose = partial(_pose_directly, lesson.edges_ns, lesson.features, outcome, controls)
+    return Problem(lesson, pose, pose(lesson.sample))
+
+
+def label(rows: Rows) -> Floats:
+    return rows.label
+
+
+def own_way(rows: Rows) -> Floats:
+    """The move, positive when the price went the order's way."""
+    return rows.side * rows.label
+
+
+def _pose_directly(
+    edges_ns: Ints,
+    features: Ints,
+    outcome: Callable[[Rows], Floats],
+    controls: Callable[[Rows], Floats] | None,
+    rows: Rows,
+) -> Posed:
+    held = controls(rows) if controls else None
+    return Posed(block_bounds(rows, edges_ns), rows.size, rows.x[:, features], outcome(rows), held)
+
+
+def _blocks(pose: Callable[[Rows], Posed], shape: Shape, expected: Floats | None, rows: Rows) -> Blocks:
+    return pose(rows).blocks(shape, expected)

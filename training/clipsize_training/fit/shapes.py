@@ -1,0 +1,94 @@
+"""The forms that a curve may take in size."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.model import Basis
+from clipsize_training.fit.settings import Settings
+
+POWERS = {"sqrt": 0.5, "taylor": 1.0}
+OTHER_POWERS = (0.25, 0.35, 0.7)
+HIGHEST_AUTO_DEGREE = 4
+
+
+class Term(NamedTuple):
+    """Zero up to the size `knot`. Above it, 1 if the degree is 0 (a jump), else uᵈᵉᵍʳᵉᵉ less its value there."""
+
+    degree: int
+    knot: float = 0.0
+
+
+LEVEL = Term(0)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A few terms in u = (size/scale)^power: a part of a `Basis` that spends one coefficient on a jump."""
+
+    power: float
+    scale: float
+    terms: tuple[Term, ...]
+
+    @property
+    def knots(self) -> tuple[float, ...]:
+        return tuple(sorted({term.knot for term in self.terms} - {0.0}))
+
+    @property
+    def complexity(self) -> float:
+        """Its coefficients for one feature, and a part of one for each knot or power that was searched for."""
+        return len(self.terms) + 0.5 * (len(self.knots) + (self.power not in POWERS.values()))
+
+    def extended(self, *terms: Term) -> "Shape":
+        return replace(self, terms=self.terms + terms)
+
+    def values(self, sizes: Floats) -> Floats:
+        """Shape (sizes, terms)."""
+        u = (sizes / self.scale) ** self.power
+        values = np.empty((len(self.terms), len(sizes)))
+        for row, term in zip(values, self.terms, strict=True):
+            row[:] = (u**term.degree - self._offset(term)) * (sizes > term.knot)
+        return values.T
+
+    def basis(self) -> tuple[Basis, Floats]:
+        """The basis that holds these terms, and the matrix that takes their coefficients to its own."""
+        degree = max(term.degree for term in self.terms)
+        names = {power: name for name, power in POWERS.items()}
+        name = "piecewise" if self.knots else names.get(self.power, "power")
+        mapping = np.zeros((len(self.knots) + 1, degree + 1, len(self.terms)))
+        for column, term in enumerate(self.terms):
+            first_piece = np.searchsorted(self.knots, term.knot, side="right")
+            mapping[first_piece:, term.degree, column] = 1.0
+            mapping[first_piece:, 0, column] -= self._offset(term)
+        return Basis(name, self.power, self.scale, degree, self.knots), mapping.reshape(-1, len(self.terms))
+
+    def _offset(self, term: Term) -> float:
+        return float((term.knot / self.scale) ** (self.power * term.degree)) if term.degree else 0.0
+
+
+def polynomial(power: float, scale: float, degree: int, level: bool) -> Shape:
+    """Without a `level` it is zero at size zero."""
+    return Shape(power, scale, tuple(Term(d) for d in range(0 if level else 1, degree + 1)))
+
+
+def smooth_shapes(settings: Settings, scale: float, level: bool, any_power: bool) -> list[Shape]:
+    """The candidates of one piece that the settings allow."""
+    powers = [POWERS[settings.basis]] if settings.basis in POWERS else list(POWERS.values())
+    degrees = range(1, HIGHEST_AUTO_DEGREE + 1) if settings.degree is None else [settings.degree]
+    shapes = [
+        polynomial(power, scale, max(degree, not level), level) for degree in degrees for power in powers
+    ]
+    if any_power and settings.basis == "auto" and settings.degree is None:
+        shapes += [polynomial(power, scale, 1, level) for power in OTHER_POWERS]
+    return shapes
+
+
+def knot_seeds(settings: Settings, scale: float, level: bool) -> list[Shape]:
+    """The shapes to which knots may be added."""
+    if settings.basis in POWERS:
+        return []
+    degrees = (0, 1) if settings.degree is None else (settings.degree,)
+    powers = list(POWERS.values())
+    return [polynomial(power, scale, degree, level) for degree in degrees for power in powers[: degree + 1]]

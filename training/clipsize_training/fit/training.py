@@ -1,0 +1,191 @@
+"""From an order table to a model: which rows teach which outcome, and by what method."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
+
+import polars as pl
+import polars.selectors as cs
+from threadpoolctl import threadpool_limits
+
+from clipsize.errors import ClipsizeError
+from clipsize.model import Model
+from clipsize_training.fit.costs import learn_cost
+from clipsize_training.fit.drift import LearnedDrift, learn_drift
+from clipsize_training.fit.effect import learn_effect
+from clipsize_training.fit.encoding import learn_encoding
+from clipsize_training.fit.findings import Findings, Learned
+from clipsize_training.fit.instrument import instrumented_effect, instrumented_slippage, require_strength
+from clipsize_training.fit.lessons import (
+    CLOCK,
+    EXITS,
+    FILLS,
+    ORDERS,
+    Encoding,
+    Kind,
+    Lesson,
+    Source,
+    TooLittleData,
+)
+from clipsize_training.fit.settings import Settings
+from clipsize_training.market.contract import count_levels, signal_names
+from clipsize_training.orders.table import ORDER_COLUMNS, OrderTable
+from clipsize_training.workers import LOCAL, Workers
+
+DEFAULTS = Settings()
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    findings: Findings
+
+
+def train_table(table: OrderTable, settings: Settings = DEFAULTS, workers: Workers = LOCAL) -> Trained:
+    """Memory does not grow with the table: choices are made on a sample, and the fit sums over all rows."""
+    source = Source(table.parts, table.timing.horizon_ns, workers, settings.sample_rows)
+    trained = _train(source, table.symbol, table.levels, table.signals, settings)
+    provenance = {
+        "symbol": table.symbol,
+        "sources": list(table.sources),
+        "first_ns": table.parts[0].first_ns,
+        "last_ns": table.parts[-1].last_ns,
+        "latency_ms": table.timing.latency_ms,
+        **trained.model.provenance,
+    }
+    return replace(trained, model=replace(trained.model, simulated=table.simulated, provenance=provenance))
+
+
+def train_frame(
+    frame: pl.DataFrame, horizon_ms: int, settings: Settings = DEFAULTS, name: str = "model"
+) -> Trained:
+    """For one symbol's order table in memory. Its books must be valid, as `clipsize dataset` writes them."""
+    absent = {column: pl.lit(None) for column in ORDER_COLUMNS if column not in frame.columns}
+    frame = frame.with_columns(**absent).with_columns(
+        cs.by_name(ORDER_COLUMNS).cast(pl.Float64).fill_nan(None), pl.col("time").dt.epoch("ns")
+    )
+    source = Source(
+        [_InMemory(frame.sort("time", maintain_order=True))], horizon_ms * 10**6, LOCAL, settings.sample_rows
+    )
+    trained = _train(source, name, count_levels(frame.columns), signal_names(frame.columns), settings)
+    simulated = bool(frame.get_column("simulated", default=pl.Series([False])).any())
+    return replace(trained, model=replace(trained.model, simulated=simulated))
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    frame: pl.DataFrame
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return self.frame if columns is None else self.frame.select(columns)
+
+
+def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], settings: Settings) -> Trained:
+    # The matrices are small, and the work is spread over the cores in larger pieces.
+    with threadpool_limits(1, "blas"):
+        encoding = learn_encoding(source, levels)
+        bare = Model(name, source.horizon_ns / 1e6, levels, encoding.depth, encoding.scaling, signals)
+        course = _Course(source, encoding, settings)
+        outcomes = {"exit": course.exit(), "slippage": course.slippage(), "effect": course.effect()}
+        drift = course.drift(outcomes["effect"], bare)
+    learned = {outcome: found for outcome, found in outcomes.items() if found}
+    if not (learned or drift):
+        raise TooLittleData("; ".join(dict.fromkeys(course.shortfalls)) or "no row teaches an outcome")
+    if settings.method == "iv" and not any(found.finding.method == "iv" for found in learned.values()):
+        raise ClipsizeError(
+            "--method iv needs your own orders, each with the size_factor that was applied to it"
+        )
+    notes = [note for found in learned.values() for note in found.notes] + course.notes
+    findings = Findings(
+        {o: found.finding for o, found in learned.items()}, drift and drift.finding, tuple(notes)
+    )
+    curves = {outcome: found.fit.curve() for outcome, found in learned.items()}
+    model = replace(
+        bare,
+        exit=curves.get("exit"),
+        slippage=curves.get("slippage"),
+        effect=curves.get("effect"),
+        drift=drift.drift if drift else None,
+        volatility_bps=drift.volatility_bps if drift else None,
+        provenance={"clipsize": version("clipsize"), "findings": asdict(findings)},
+    )
+    return Trained(model, findings)
+
+
+@dataclass(frozen=True)
+class _Course:
+    """Learns each outcome for which there are rows enough, and notes what is missing for the others."""
+
+    source: Source
+    encoding: Encoding
+    settings: Settings
+    notes: list[str] = field(default_factory=list)
+    shortfalls: list[str] = field(default_factory=list)
+
+    def exit(self) -> Learned | None:
+        lesson = self._lesson(EXITS, "There is no exit curve, so the book is walked as it stands")
+        return learn_cost(lesson, self.settings, max_size=self.encoding.depth) if lesson else None
+
+    def slippage(self) -> Learned | None:
+        return self._real(FILLS, "slippage", learn_cost, instrumented_slippage)
+
+    def effect(self) -> Learned | None:
+        return self._real(ORDERS, "effect", learn_effect, instrumented_effect)
+
+    def drift(self, effect: Learned | None, bare: Model) -> LearnedDrift | None:
+        if lesson := self._lesson(CLOCK, "Clock samples are not used"):
+            learned = learn_drift(lesson, None, bare, self.settings)
+        elif effect and (lesson := self._lesson(ORDERS)):
+            # Taking out an effect that is only noise would leave its mirror image to pass for a drift.
+            real = effect.finding.score.t_ratio > 1
+            learned = learn_drift(lesson, effect.fit if real else None, bare, self.settings)
+            self.notes.append(
+                "The drift was learned from orders, not from clock samples: it holds only at moments like "
+                "those at which the orders were sent."
+            )
+        elif self.settings.forecaster:
+            raise TooLittleData("there are too few rows with move_bps to test your ONNX forecast model on")
+        else:
+            return None
+        if not learned.finding.skilled:
+            self.notes.append(
+                "The drift has no skill: it did not clearly beat a forecast of zero on later data, so it is "
+                "not used. Send forecast_bps with each request."
+            )
+        return learned
+
+    def _real(
+        self,
+        kind: Kind,
+        outcome: str,
+        observed: Callable[[Lesson, Settings], Learned],
+        instrumented: Callable[[Lesson, Settings, Learned | None], Learned],
+    ) -> Learned | None:
+        """With the instrument if there is a strong one; else from all rows of the kind alike."""
+        if own := self._randomised(kind, outcome):
+            others = self._lesson(kind.not_randomised())
+            return instrumented(own, self.settings, observed(others, self.settings) if others else None)
+        lesson = self._lesson(kind, f"There is no {outcome} curve, so it counts as zero")
+        return observed(lesson, self.settings) if lesson else None
+
+    def _randomised(self, kind: Kind, outcome: str) -> Lesson | None:
+        if self.settings.method not in ("auto", "iv"):
+            return None
+        try:
+            if lesson := Lesson.of(self.source, kind.randomised(), self.encoding):
+                require_strength(lesson)
+        except TooLittleData as shortfall:
+            if self.settings.method == "iv":
+                raise
+            self.notes.append(f"The instrument is not used for the {outcome}: {shortfall}.")
+            return None
+        return lesson
+
+    def _lesson(self, kind: Kind, consequence: str = "") -> Lesson | None:
+        try:
+            return Lesson.of(self.source, kind, self.encoding)
+        except TooLittleData as shortfall:
+            self.shortfalls.append(str(shortfall))
+            if consequence:
+                self.notes.append(f"{consequence}: {shortfall}.")
+            return None

@@ -1,0 +1,98 @@
+"""Ridge with a penalty for each term and each feature, found from the data; and fits of reduced rank.
+
+In terms made orthonormal, B[t, f] has the prior N(0, a[t]·b[f]), and MacKay's updates move a and b toward
+the values that make the data likeliest. A feature that does not matter is thus switched off for all terms.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize_training.regression.blocks import Blocks
+from clipsize_training.regression.covariance import sandwich
+from clipsize_training.regression.gram import Gram
+from clipsize_training.regression.ridge import inverse, orthonormaliser, ridge
+
+PRIOR_UPDATES = 10
+RANK_UPDATES = 50
+PENALTY_RANGE = (1e-9, 1e6)  # for each row: enough to keep a solve sound, and to switch a column off
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """`strength` multiplies the noise that the prior is weighed against; 0 is plain least squares.
+
+    Feature 0 must be the constant. It is left unpenalised, unless there is no `free_constant`.
+    """
+
+    strength: float
+    rank: int | None = None
+    free_constant: bool = True
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Flat coefficients. `doubt` is the prior's share of their covariance: it stands for the bias of ridge."""
+
+    coefficients: Floats
+    bread: Floats
+    doubt: Floats
+
+    def covariance(self, blocks: Blocks) -> Floats:
+        return sandwich(self.bread, blocks.meat(self.coefficients)) + self.doubt
+
+
+def shrunk(gram: Gram, features: int, shrinkage: Shrinkage) -> Estimate:
+    """Fit a design of terms × `features` columns. Terms and features should be of order one."""
+    terms = orthonormaliser(gram.xx[::features, ::features] / max(gram.weight, 1e-300))
+    mapping = np.kron(terms, np.eye(features))
+    white = gram.mapped(mapping)
+    penalty, noise = np.zeros(len(white.xy)), 0.0
+    if shrinkage.strength and terms.size and gram.yy > 0:
+        penalty, noise = _penalties(white, features, shrinkage)
+    penalised = Gram(white.xx + np.diag(penalty), white.xy, white.yy, white.weight)
+    if shrinkage.rank and shrinkage.rank < min(terms.shape[1], features):
+        bread = _bread_at_rank(penalised, features, shrinkage.rank)
+    else:
+        bread = np.linalg.inv(penalised.xx) if noise else inverse(penalised.xx)
+    half = mapping @ bread
+    return Estimate(half @ white.xy, half @ mapping.T, (half * penalty * noise) @ half.T)
+
+
+def _penalties(gram: Gram, features: int, shrinkage: Shrinkage) -> tuple[Floats, float]:
+    """The diagonal penalty noise/prior, and the noise."""
+    mean_square = gram.yy / gram.weight
+    prior = np.full((len(gram.xy) // features, features), mean_square / features)
+    penalised = np.arange(features) >= shrinkage.free_constant
+    noise = mean_square
+
+    def penalty() -> Floats:
+        clipped = np.clip(noise / prior, *np.multiply(PENALTY_RANGE, gram.weight))
+        return np.ravel(clipped * penalised)
+
+    for _ in range(PRIOR_UPDATES):
+        diagonal = penalty()
+        bread = np.linalg.inv(gram.xx + np.diag(diagonal))
+        coefficients = bread @ gram.xy
+        determined = np.einsum("ij,ij->i", bread, gram.xx).reshape(prior.shape)  # by the data, from 0 to 1
+        spare_rows = max(gram.weight - determined.sum(), 1.0)
+        noise = shrinkage.strength * max(gram.squared_error(coefficients) / spare_rows, 1e-12 * mean_square)
+        for axis in (0, 1):
+            seen = (coefficients.reshape(prior.shape) ** 2 / prior * penalised).sum(axis, keepdims=True)
+            expected = (determined * penalised).sum(axis, keepdims=True)
+            prior = prior * np.clip(seen / np.maximum(expected, 1e-12), 1e-3, 1e3)
+    return penalty(), noise
+
+
+def _bread_at_rank(gram: Gram, features: int, rank: int) -> Floats:
+    """The inverse Gram matrix among tensors near the best B = U·Vᵀ, found by alternating least squares."""
+    full = ridge(gram).coefficients.reshape(-1, features)
+    right = np.linalg.svd(full)[2][:rank].T
+    for _ in range(RANK_UPDATES):
+        by_left = np.kron(np.eye(len(full)), right)
+        left = np.linalg.qr(ridge(gram.mapped(by_left)).coefficients.reshape(-1, rank))[0]
+        by_right = np.kron(left, np.eye(features))
+        right = np.linalg.qr(ridge(gram.mapped(by_right)).coefficients.reshape(rank, -1).T)[0]
+    tangent = np.hstack([by_left, by_right])
+    return tangent @ inverse(gram.mapped(tangent).xx) @ tangent.T
