@@ -1,6 +1,6 @@
 """The one reader and writer of tables, CSV or Parquet, that serves every command."""
 
-from clipsize_training.tables.cells import ROW, Kind, refuse_rows
+from clipsize_training.tables.cells import ROW, Kind, refuse_empty, refuse_rows
 from clipsize_training.tables.files import line_blocks, opened
 from clipsize_training.tables.header import Header, find_column, plain_name, read_header
 from clipsize_training.tables.reading import read_batches, read_table
@@ -18,6 +18,7 @@ __all__ = [
     "read_batches",
     "read_header",
     "read_table",
+    "refuse_empty",
     "refuse_rows",
     "write_table",
 ]

@@ -24,6 +24,12 @@ def refuse_rows(batch: pl.DataFrame, bad: pl.Expr | pl.Series, path: Path, colum
         raise ClipsizeError(f"{path}, row {row}: {column} is {shown}, {cause}.")
 
 
+def refuse_empty(batch: pl.DataFrame, path: Path, *columns: str) -> None:
+    for column in columns:
+        if batch[column].has_nulls():
+            refuse_rows(batch, pl.col(column).is_null(), path, column, "but every row needs one")
+
+
 class ColumnReader:
     """Converts one column of one table, batch after batch."""
 

@@ -1,0 +1,100 @@
+"""Our own tables of books and of trades, in any form that the table reader accepts."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from clipsize_training.market.contract import SIGNAL_PREFIX, TRADE_SCHEMA, Chunk, Format, book_columns
+from clipsize_training.market.symbols import parted
+from clipsize_training.tables import (
+    ROW,
+    Header,
+    Kind,
+    plain_name,
+    read_batches,
+    read_header,
+    refuse_empty,
+    refuse_rows,
+)
+
+# "bid" and "ask" are left out: some sources mean the aggressor's side by them, and others the resting one.
+SIDES = (
+    dict.fromkeys(("buy", "b", "buyer", "bought", "1", "+1", "1.0"), 1)
+    | dict.fromkeys(("sell", "s", "seller", "sold", "-1", "−1", "-1.0"), -1)
+    | dict.fromkeys(("", "unknown", "none", "n", "na", "n/a", "nan", "null", "0", "0.0"), 0)
+)
+_LEVEL = re.compile(r"(?:bid|ask)_(?:price|size)_(\d{1,4})")
+
+
+def recognises(path: Path) -> bool:
+    header = read_header(path)
+    return header.has("bid_price_1") or header.has("price", "size")
+
+
+def read(paths: Sequence[Path]) -> Iterator[Chunk]:
+    (path,) = paths
+    header = read_header(path)
+    return _read_books(header) if header.has("bid_price_1") else _read_trades(header)
+
+
+def symbol_batches(header: Header, kinds: Mapping[str, Kind]) -> Iterator[tuple[str, bool, pl.DataFrame]]:
+    """Batches of `time`, `kinds` and ROW, each with its symbol ("" if none) and whether it is simulated."""
+    optional: dict[str, Kind] = {"symbol": "text", "simulated": "number"}
+    kinds = {"time": "time", **kinds, **{name: kind for name, kind in optional.items() if header.has(name)}}
+    for batch in read_batches(header.path, kinds, numbered=True):
+        if "symbol" not in kinds:
+            batch = batch.with_columns(symbol=pl.lit(""))
+        refuse_empty(batch, header.path, "time", "symbol")
+        for (symbol,), rows in parted(batch, "symbol"):
+            yield symbol, "simulated" in kinds and bool((rows["simulated"] != 0).any()), rows
+
+
+def book_kinds(header: Header) -> dict[str, Kind]:
+    """Every level's columns, down to the deepest that the header mentions, and the signals."""
+    levels = [int(found[1]) for name in header.names if (found := _LEVEL.fullmatch(plain_name(name)))]
+    # A signal's name keeps its letter case, unless the whole header was put in another.
+    signals = [
+        name if name.startswith(SIGNAL_PREFIX) else plain_name(name)
+        for name in header.names
+        if plain_name(name).startswith(SIGNAL_PREFIX)
+    ]
+    return dict.fromkeys([*book_columns(max(levels, default=1)), *signals], "number")
+
+
+def aggressor_sides(batch: pl.DataFrame, path: Path) -> pl.Series:
+    """1, −1 or 0 for each row's `side`, of a batch that has ROW."""
+    words = batch["side"].fill_null("")
+    signs = {word: SIDES.get(word.lower()) for word in words.unique()}
+    sides = words.replace_strict(signs, return_dtype=pl.Int8)
+    batch = batch.select(ROW, "side")
+    if sides.has_nulls():
+        refuse_rows(
+            batch, sides.is_null(), path, "side", "but must be the aggressor's side: buy, sell or empty"
+        )
+    if -1 not in signs.values():
+        is_zero = words.is_in(["0", "0.0"])
+        refuse_rows(
+            batch, is_zero, path, "side", "which could mean buy, sell or unknown. Write buy, sell or nothing"
+        )
+    return sides
+
+
+def _read_books(header: Header) -> Iterator[Chunk]:
+    kinds = book_kinds(header)
+    for symbol, simulated, rows in symbol_batches(header, kinds):
+        yield Chunk(symbol, books=rows.select("time", *kinds), simulated=simulated)
+
+
+def _read_trades(header: Header) -> Iterator[Chunk]:
+    kinds: dict[str, Kind] = {"price": "number", "size": "number"}
+    if header.has("side"):
+        kinds["side"] = "text"
+    for symbol, simulated, rows in symbol_batches(header, kinds):
+        refuse_rows(rows, rows["size"] < 0, header.path, "size", "but a trade's sign belongs in `side`")
+        trades = rows.with_columns(side=aggressor_sides(rows, header.path) if "side" in kinds else 0)
+        yield Chunk(symbol, trades=trades.select(list(TRADE_SCHEMA)).cast(TRADE_SCHEMA), simulated=simulated)
+
+
+PLAIN = Format("plain", recognises, read)
