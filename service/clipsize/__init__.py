@@ -1,1 +1,27 @@
 """Order sizing after spread, depth, exit and fees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clipsize.answers import Answer
+    from clipsize.client import AsyncClient, Client
+    from clipsize.errors import ClipsizeError
+    from clipsize.sizer import Sizer
+
+__all__ = ["Answer", "AsyncClient", "Client", "ClipsizeError", "Sizer"]
+
+_MODULES = {
+    "Answer": "answers",
+    "AsyncClient": "client",
+    "Client": "client",
+    "ClipsizeError": "errors",
+    "Sizer": "sizer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a bot that only calls the service never loads Numba."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'clipsize' has no attribute {name!r}")
+    return getattr(import_module(f"clipsize.{_MODULES[name]}"), name)

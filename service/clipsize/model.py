@@ -105,6 +105,7 @@ class Scaling:
     scale: Floats
     low: Floats
     high: Floats
+    deviation: Floats | None = None  # the median absolute deviation, which counterfactuals measure by
 
     def rows(self) -> Floats:
         return np.array([self.center, self.scale, self.low, self.high], dtype=np.float64)
@@ -138,6 +139,7 @@ class Model:
     def __post_init__(self) -> None:
         """Compiled code checks no index, so no model exists whose parts do not fit."""
         count, scaling = len(self.features), self.scaling
+        rows = [row for row in vars(scaling).values() if row is not None]
 
         def require(holds: object, what: str) -> None:
             if not holds:
@@ -148,7 +150,7 @@ class Model:
 
         require(self.levels >= 1 and 0 < self.depth < np.inf, "levels and depth must be positive")
         require(0 <= (self.volatility_bps or 0) < np.inf, "volatility must be finite")
-        require(all(finite(row, count) for row in vars(scaling).values()), "scaling must fit the features")
+        require(all(finite(row, count) for row in rows), "scaling must be finite and fit the features")
         require((scaling.scale > 0).all() and (scaling.low <= scaling.high).all(), "scaling is degenerate")
         if drift := self.drift:
             shaped = finite(drift.coefficients, count) and finite(drift.covariance, count, count)
@@ -160,7 +162,7 @@ class Model:
             require(0 <= basis.degree <= MAX_DEGREE, f"{name}'s degree must be from 0 to {MAX_DEGREE}")
             require(len(basis.knots) < MAX_PIECES, f"{name} has more than {MAX_PIECES} pieces")
             require((np.diff([0, *basis.knots, np.inf]) > 0).all(), f"{name}'s knots must rise")
-            require(basis.power in (0.5, 1), f"{name}'s power must be ½ or 1")
+            require(0 < basis.power <= 1, f"{name}'s power must be above 0 and at most 1")
             require(0 < basis.scale < np.inf and 0 < curve.max_size < np.inf, f"{name} covers no size")
             shaped = finite(curve.coefficients, basis.term_count, count) and finite(curve.covariance, size, size)
             require(shaped, f"{name} must be finite and fit its basis")

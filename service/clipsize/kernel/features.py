@@ -39,7 +39,10 @@ def _imbalance(bids: Ladder, asks: Ladder, levels: int) -> float:
 
 @lean
 def measure(bids: Ladder, asks: Ladder, levels: int, depth: float, signals: Floats, raw: Floats) -> None:
-    """Write the features into `raw`, reading `levels` levels. `depth` is the typical size of one side."""
+    """Write the features into `raw`, reading `levels` levels. `depth` is the typical size of one side.
+
+    `signals` are the last of the features: the user's own or, for a what-if, all of them.
+    """
     raw[0] = 1.0
     raw[SPREAD] = bids[0].distance + asks[0].distance
     for offset, reach in enumerate((1, min(NEAR_LEVELS, levels), levels)):
@@ -54,7 +57,7 @@ def measure(bids: Ladder, asks: Ladder, levels: int, depth: float, signals: Floa
         raw[WALK_SMALL + offset] = walk(ladder, SMALL_WALK * depth) / (SMALL_WALK * depth)
         raw[WALK_LARGE + offset] = walk(ladder, depth) / depth
     for offset in range(len(signals)):
-        raw[SIGNALS + offset] = signals[offset]
+        raw[len(raw) - len(signals) + offset] = signals[offset]
 
 
 @lean

@@ -37,3 +37,18 @@ def lean(function: Function) -> Function:
     """An inner function that neither makes nor returns an array, and so need not count references."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
     return cast(Function, numba.njit(**options)(function))
+
+
+class Door:
+    """Calls a compiled function without Numba's check of argument types, which costs more than a decision.
+
+    The first call fixes the types, so it is only for arguments that our own code has built.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._function.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)

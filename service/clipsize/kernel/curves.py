@@ -1,0 +1,150 @@
+"""The tensor contracted with one book's features: piecewise polynomials in size."""
+
+import math
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.kernel.jit import Record, lean
+from clipsize.kernel.plan import EFFECT, OUTCOME, Plan
+from clipsize.model import MAX_DEGREE, MAX_PIECES
+
+PEAK_SAMPLES = 16
+MAX_PEAKS = MAX_PIECES * (MAX_DEGREE // 2 + 2)
+
+CURVE = np.dtype(
+    [
+        *OUTCOME.descr[:5],  # pieces, degree, power, scale, ends
+        ("reach", "f8"),  # the largest size with evidence, on this side
+        ("coefficients", "f8", (MAX_PIECES, 2 * MAX_DEGREE + 1)),
+        ("peaks", "i8"),  # the local maxima of an exit's total cost
+        ("peak_sizes", "f8", (MAX_PEAKS,)),
+        ("peak_costs", "f8", (MAX_PEAKS,)),
+    ]
+)
+
+
+@lean
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@lean
+def quadratic(matrix: Floats, x: Floats) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        total += x[j] * dot(matrix[j], x)
+    return total
+
+
+@lean
+def _shape(curve: Record, outcome: Record, side: float) -> None:
+    curve.pieces, curve.degree, curve.power = outcome.pieces, outcome.degree, outcome.power
+    curve.scale, curve.peaks = outcome.scale, 0
+    curve.reach = outcome.max_buy if side > 0 else outcome.max_sell
+    for piece in range(MAX_PIECES):
+        curve.ends[piece] = outcome.ends[piece]
+
+
+@lean
+def contract(curve: Record, plan: Plan, outcome: int, side: float, x: Floats) -> None:
+    _shape(curve, plan.outcomes[outcome], side)
+    width = curve.degree + 1
+    for piece in range(curve.pieces):
+        for k in range(width):
+            curve.coefficients[piece, k] = dot(plan.tensor[outcome, piece * width + k], x)
+
+
+@lean
+def contract_variance(curve: Record, plan: Plan, side: float, x: Floats) -> None:
+    _shape(curve, plan.outcomes[EFFECT], side)
+    curve.degree *= 2
+    width = curve.degree + 1
+    for piece in range(curve.pieces):
+        for k in range(width):
+            curve.coefficients[piece, k] = quadratic(plan.variance_forms[piece * width + k], x)
+
+
+@lean
+def _on_piece(curve: Record, piece: int, size: float) -> float:
+    u = size / curve.scale
+    if curve.power != 1:
+        u = math.sqrt(u) if curve.power == 0.5 else u**curve.power
+    total = 0.0
+    for k in range(curve.degree, -1, -1):
+        total = total * u + curve.coefficients[piece, k]
+    return total
+
+
+@lean
+def _piece_at(curve: Record, size: float) -> int:
+    piece = 0
+    while size > curve.ends[piece]:
+        piece += 1
+    return piece
+
+
+@lean
+def value(curve: Record, size: float) -> float:
+    """In bps; zero for an outcome that the model lacks."""
+    return _on_piece(curve, _piece_at(curve, size), size) if curve.pieces else 0.0
+
+
+@lean
+def next_knot(curve: Record, size: float) -> float:
+    """The first size from `size` on after which the curve may jump, or infinity."""
+    knot: float = curve.ends[_piece_at(curve, size)]
+    return min(knot, curve.reach) if size <= curve.reach else np.inf
+
+
+@lean
+def _total(curve: Record, piece: int, size: float, fee_bps: float) -> float:
+    return size * (max(_on_piece(curve, piece, size), 0.0) + fee_bps)
+
+
+@lean
+def find_peaks(curve: Record, fee_bps: float) -> None:
+    """Note where an exit's total cost turns down, so that `rising_total` can hold it level."""
+    start = 0.0
+    for piece in range(curve.pieces):
+        end = min(curve.ends[piece], curve.reach)
+        before, last, last_cost, rising = start, start, _total(curve, piece, start, fee_bps), True
+        for sample in range(1, PEAK_SAMPLES + 2):
+            # The extra sample lies just short of the end, to tell a peak there from one inside.
+            share = min(sample / PEAK_SAMPLES, 1 - 1e-6) if sample <= PEAK_SAMPLES else 1.0
+            size = start + (end - start) * share * share
+            cost = _total(curve, piece, size, fee_bps)
+            if rising and cost < last_cost:
+                _add_peak(curve, piece, before, size, fee_bps)
+            before, last, last_cost, rising = last, size, cost, cost >= last_cost
+        if end >= curve.reach:
+            break
+        _add_peak(curve, piece, end, end, fee_bps)
+        start = end
+
+
+@lean
+def _add_peak(curve: Record, piece: int, low: float, high: float, fee_bps: float) -> None:
+    tolerance = 1e-7 * high
+    while high - low > tolerance:
+        middle = (low + high) / 2
+        if _total(curve, piece, middle + tolerance, fee_bps) > _total(curve, piece, middle, fee_bps):
+            low = middle
+        else:
+            high = middle
+    slot = min(curve.peaks, MAX_PEAKS - 1)
+    curve.peak_sizes[slot], curve.peak_costs[slot] = low, _total(curve, piece, low, fee_bps)
+    curve.peaks = slot + 1
+
+
+@lean
+def rising_total(curve: Record, size: float, fee_bps: float) -> float:
+    """size·(max(exit, 0) + fee), never falling as size grows. Beyond its reach, exit keeps its last value."""
+    total = size * (max(value(curve, min(size, curve.reach)), 0.0) + fee_bps)
+    for peak in range(curve.peaks):
+        if curve.peak_sizes[peak] < size:
+            total = max(total, curve.peak_costs[peak])
+    return float(total)

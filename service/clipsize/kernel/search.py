@@ -1,0 +1,101 @@
+"""The search for the best size.
+
+Profit is smooth between stops: the ends of levels on both sides, the size that closes the position, and
+the knots and edges of the learned curves. The search visits the lot on either side of each stop, adds
+samples where a learned curve could bend, and climbs any hump between two visits.
+"""
+
+import numpy as np
+
+from clipsize.kernel.book import Ladder, level_at
+from clipsize.kernel.curves import next_knot
+from clipsize.kernel.jit import lean
+from clipsize.kernel.limits import first_valid
+from clipsize.kernel.lots import lots_within, size_of
+from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE
+from clipsize.kernel.trade import CLOSING_EXIT, Trade, hopeless_from, profit, trusted_size
+
+TIE = 1e-13
+"""A charge on notional, just above rounding error: the smaller size wins a tie, and no order beats zero."""
+RESOLUTION = 1e-7
+"""Sizes that differ by a smaller share are not told apart by their slope."""
+GROWTH, FINEST, COARSEST = 0.75, 1 / 256, 1 / 6
+"""Samples grow by GROWTH of their size, within these shares of the range."""
+
+
+@lean
+def score(trade: Trade, lots: float) -> float:
+    size = size_of(trade.step, lots)
+    return profit(trade, size) - TIE * trade.unit * size
+
+
+@lean
+def _next_end(ladder: Ladder, size: float) -> float:
+    end: float = ladder[level_at(ladder, size)].depth
+    return end if size <= ladder[len(ladder) - 1].depth else np.inf
+
+
+@lean
+def next_visit(trade: Trade, lots: float, most: float) -> float:
+    """The next valid count of lots to look at. Between the two, profit and budget are smooth."""
+    curves, size, position = trade.curves, size_of(trade.step, lots), trade.position
+    following = first_valid(trade, lots + 1)
+    if following > lots + 1:
+        return following
+    stop = min(_next_end(trade.taken, size), next_knot(curves[EFFECT], size), next_knot(curves[SLIPPAGE], size))
+    if position + size <= 0:
+        stop = min(stop, -position, next_knot(curves[CLOSING_EXIT], size))
+    elif trade.terms.round_trip:
+        stop = min(stop, next_knot(curves[EXIT], position + size) - position)
+        if position + size > trusted_size(trade, curves[EXIT]):
+            stop = min(stop, _next_end(trade.opposite, position + size) - position)
+    visit = min(lots_within(trade.step, stop, stop + abs(position)), most)
+    if curves[EFFECT].pieces or curves[SLIPPAGE].pieces or curves[EXIT].pieces:
+        span = min(most, lots_within(trade.step, curves[EXIT].reach + abs(position), 0.0))
+        stride = min(max(GROWTH * lots, FINEST * span), COARSEST * max(span, lots * 4))
+        visit = min(visit, lots + np.ceil(stride))
+    return max(visit, following)
+
+
+@lean
+def _nudge(lots: float) -> float:
+    return float(np.ceil(RESOLUTION * lots))
+
+
+@lean
+def _climb(trade: Trade, low: float, high: float) -> float:
+    """The top of a hump between two visits."""
+    while high - low >= _nudge(high):
+        middle = np.floor((low + high) / 2)
+        beyond = min(middle + _nudge(middle), high)
+        if score(trade, beyond) > score(trade, middle):
+            low = beyond
+        else:
+            high = middle
+    return low
+
+
+@lean
+def best_lots(trade: Trade, most: float) -> float:
+    """The valid count of lots with the highest profit, or 0 if none profits. NaN if a profit is not finite."""
+    best = best_score = last_score = 0.0
+    last = lots = first_valid(trade, 1.0)
+    while lots <= most:
+        here = score(trade, lots)
+        if not np.isfinite(here):
+            return np.nan
+        if lots - last > _nudge(lots) and first_valid(trade, last + 1) == last + 1:
+            # A hump shows as a slope toward the inside, at the higher end.
+            inside = lots - _nudge(lots) if here > last_score else last + _nudge(last)
+            if score(trade, inside) > max(here, last_score):
+                top = _climb(trade, last, lots)
+                top_score = score(trade, top)
+                if top_score > best_score:
+                    best, best_score = top, top_score
+        if here > best_score:
+            best, best_score = lots, here
+        if here < 0 and hopeless_from(trade, size_of(trade.step, lots)):
+            break
+        last, last_score = lots, here
+        lots = next_visit(trade, lots, most)
+    return best

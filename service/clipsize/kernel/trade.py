@@ -1,0 +1,225 @@
+"""One book as the model reads it, and the profit of taking either side of it.
+
+For side s, size q and N(q) the notional at mid:
+
+    held = max(s·position, 0)    opened = max(s·position + q, 0)    closed = q − (opened − held)
+    unwind(n) = N(n)·(max(exit(n), 0) + fee), never falling
+    saved     = min(unwind(closed), N(closed)·(entry(closed) + fee))
+    edge(q)   = s·forecast + counted effect(q) − entry(q) − max(slippage(q), 0) − fee
+    profit(q) = (N(q)·edge(q) − (unwind(opened) − unwind(held)) + saved)/10⁴ − risk(q)
+
+Costs here are in size·bps until `profit` turns them into money.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize.kernel.book import BPS, LARGEST, Ladder, ladders, level_at, walk
+from clipsize.kernel.curves import (
+    CURVE,
+    contract,
+    contract_variance,
+    dot,
+    find_peaks,
+    quadratic,
+    rising_total,
+    value,
+)
+from clipsize.kernel.features import all_finite, measure, standardise, worse_than_trained
+from clipsize.kernel.jit import Record, inner, lean
+from clipsize.kernel.lots import Step, step_for
+from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
+from clipsize.kernel.terms import Fault, Terms
+
+SIGNIFICANCE = 1.96
+"""An adverse effect counts only beyond this many standard errors."""
+CLOSING_EXIT, EFFECT_VARIANCE = EXIT + 1, EXIT + 2
+"""The curves of a trade, after the model's own three."""
+
+
+class Reading(NamedTuple):
+    error: int
+    bids: Ladder
+    asks: Ladder
+    mid: float
+    raw: Floats  # the features
+    x: Floats  # room for them standardised
+    curves: Any  # room for one trade's CURVEs
+    forecast_bps: float
+    familiar: bool  # no worse than the books trained on
+
+
+class Trade(NamedTuple):
+    """Taking one side. It lives in its reading's room, so it lasts until the next trade is set up."""
+
+    side: float
+    taken: Ladder
+    opposite: Ladder
+    mid: float
+    curves: Any
+    terms: Terms
+    step: Step
+    position: float  # positive if this order adds to it
+    forecast_bps: float  # positive if in this order's favour
+    unit: float  # N(1)
+    familiar: bool
+
+
+@inner
+def read(
+    plan: Plan, use_drift: bool, bid_levels: Floats, ask_levels: Floats, forecast_bps: float, signals: Floats
+) -> Reading:
+    bids, asks, mid = ladders(bid_levels, ask_levels)
+    count = plan.scaling.shape[1]
+    room = np.empty(2 * count)
+    raw, x, curves = room[:count], room[count:], np.empty(EFFECT_VARIANCE + 1, CURVE)
+    error, familiar = Fault.none, False
+    if not mid > 0:
+        error = Fault.empty_book if mid == 0 else Fault.invalid_level
+    elif bids[0].price > asks[0].price:
+        error = Fault.crossed_book
+    elif not (abs(forecast_bps) <= LARGEST and all_finite(signals)):
+        error = Fault.not_finite
+    else:
+        measure(bids, asks, plan.levels, plan.depth, signals, raw)
+        familiar = min(len(bids), len(asks)) >= plan.levels and not worse_than_trained(raw, plan.scaling)
+        if use_drift:
+            standardise(raw, 1.0, plan.scaling, x)
+            forecast_bps = _shrunk_drift(plan, x, forecast_bps)
+    return Reading(error.value, bids, asks, mid, raw, x, curves, forecast_bps, familiar)
+
+
+@lean
+def _shrunk_drift(plan: Plan, x: Floats, network_bps: float) -> float:
+    drift = dot(plan.drift[0], x) + network_bps
+    if plan.drift_weight == 0 or drift * drift == 0:
+        return 0.0
+    return plan.drift_weight * drift / (1 + max(quadratic(plan.drift[1:], x), 0.0) / (drift * drift))
+
+
+@inner
+def set_up(plan: Plan, reading: Reading, terms: Terms, side: float, position: float) -> Trade:
+    taken, opposite = (reading.asks, reading.bids) if side > 0 else (reading.bids, reading.asks)
+    _contract_curves(plan, reading, terms, side, side * position < 0)
+    step = step_for(terms.lot_units, terms.lot_divisor, min(terms.max_size, taken[len(taken) - 1].depth))
+    unit = terms.contract_size * (1.0 if terms.inverse else reading.mid)
+    return Trade(
+        side,
+        taken,
+        opposite,
+        reading.mid,
+        reading.curves,
+        terms,
+        step,
+        side * position,
+        side * reading.forecast_bps,
+        unit,
+        reading.familiar,
+    )
+
+
+@lean
+def _contract_curves(plan: Plan, reading: Reading, terms: Terms, side: float, closes: bool) -> None:
+    curves, x = reading.curves, reading.x
+    standardise(reading.raw, side, plan.scaling, x)
+    for outcome in range(EXIT + 1):
+        contract(curves[outcome], plan, outcome, side, x)
+    contract_variance(curves[EFFECT_VARIANCE], plan, side, x)
+    find_peaks(curves[EXIT], terms.fee_bps)
+    if closes:
+        # The position to be closed was opened on the other side, and would leave by that side's curve.
+        standardise(reading.raw, -side, plan.scaling, x)
+        contract(curves[CLOSING_EXIT], plan, np.int64(EXIT), -side, x)
+        find_peaks(curves[CLOSING_EXIT], terms.fee_bps)
+
+
+@lean
+def trusted_size(trade: Trade, exit: Record) -> float:
+    """The size up to which a learned exit stands alone."""
+    return exit.reach if exit.pieces and trade.familiar else 0.0
+
+
+@lean
+def exit_room(trade: Trade) -> float:
+    """The largest position whose exit there is evidence for."""
+    return max(trusted_size(trade, trade.curves[EXIT]), float(trade.opposite[len(trade.opposite) - 1].depth))
+
+
+@lean
+def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> float:
+    """The cost of leaving a position of `size` at the horizon, through what is now `ladder`."""
+    learned = rising_total(exit, size, trade.terms.fee_bps)
+    if size <= trusted_size(trade, exit):
+        return learned
+    return max(learned, walk(ladder, size) + size * trade.terms.fee_bps)
+
+
+@lean
+def _counted_effect(trade: Trade, size: float) -> float:
+    effect = value(trade.curves[EFFECT], size)
+    if effect >= 0:
+        return trade.terms.impact_credit * effect
+    variance = max(value(trade.curves[EFFECT_VARIANCE], size), 0.0)
+    return min(effect + SIGNIFICANCE * math.sqrt(variance), 0.0)
+
+
+@lean
+def _paid(trade: Trade, size: float) -> float:
+    return walk(trade.taken, size) + size * trade.terms.fee_bps
+
+
+@lean
+def closed(trade: Trade, size: float) -> float:
+    return min(size, max(-trade.position, 0.0))
+
+
+@lean
+def _in_money(trade: Trade, size: float, gain: float) -> float:
+    risk = trade.terms.risk * trade.unit * size * (2 * trade.position + size)
+    return trade.unit * (gain / BPS - risk)
+
+
+@lean
+def profit(trade: Trade, size: float) -> float:
+    curves, slippage = trade.curves, max(value(trade.curves[SLIPPAGE], size), 0.0)
+    gain = size * (trade.forecast_bps + _counted_effect(trade, size) - slippage) - _paid(trade, size)
+    if trade.terms.round_trip:
+        if trade.position + size > 0:
+            added = unwind(trade, curves[EXIT], trade.opposite, trade.position + size)
+            if trade.position > 0:
+                added -= unwind(trade, curves[EXIT], trade.opposite, trade.position)
+            gain -= max(added, 0.0)
+        if trade.position < 0:
+            closing = closed(trade, size)
+            gain += min(unwind(trade, curves[CLOSING_EXIT], trade.taken, closing), _paid(trade, closing))
+    return _in_money(trade, size, gain)
+
+
+@lean
+def hopeless_from(trade: Trade, size: float) -> bool:
+    """Whether neither this size nor any larger can profit, even with a free exit.
+
+    That bound is concave in size and starts at zero, so once it is negative it stays so.
+    """
+    gain = size * trade.forecast_bps - _paid(trade, size) + _paid(trade, closed(trade, size))
+    return trade.terms.impact_credit == 0 and _in_money(trade, size, gain) < 0
+
+
+@lean
+def limit_price(trade: Trade, size: float) -> float:
+    return float(trade.taken[level_at(trade.taken, size)].price)
+
+
+@lean
+def unit_at(trade: Trade, price: float) -> float:
+    """N(1) at another price than mid."""
+    return trade.terms.contract_size * (1.0 if trade.terms.inverse else price)
+
+
+@lean
+def budget_used(trade: Trade, size: float) -> float:
+    """The notional of the part that opens or adds, at the higher of mid and limit price."""
+    return (size - closed(trade, size)) * unit_at(trade, max(trade.mid, limit_price(trade, size)))

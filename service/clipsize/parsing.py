@@ -1,0 +1,78 @@
+"""From JSON or a dict to a typed request, or to a refusal that names the field, the value and the remedy."""
+
+import difflib
+import re
+import reprlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec.json import Decoder
+
+from clipsize.errors import ClipsizeError
+from clipsize.request import AllocateRequest, Book, CurveRequest, ExplainRequest
+
+Body = Mapping[str, Any] | bytes
+Request = TypeVar("Request", bound=msgspec.Struct)
+
+_DESCRIPTIONS = {
+    field.name: meta.description
+    for kind in (CurveRequest, ExplainRequest, AllocateRequest, Book)
+    for field in msgspec.structs.fields(kind)
+    for meta in field.type.__metadata__
+    if meta.description
+}
+
+
+class Parser(Generic[Request]):
+    """Not strict, so that numbers may come as decimal strings, as venues send them."""
+
+    def __init__(self, kind: type[Request]) -> None:
+        self._kind = kind
+        self._decode = Decoder(kind, strict=False).decode
+
+    def parse(self, body: Body) -> Request:
+        try:
+            if isinstance(body, (bytes, msgspec.Raw)):
+                return self._decode(body)
+            try:
+                return msgspec.convert(body, self._kind, strict=False)
+            except msgspec.ValidationError:
+                body = msgspec.to_builtins(body, enc_hook=plain)
+                return msgspec.convert(body, self._kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise ClipsizeError(_explain(str(error), body)) from None
+        except (ValueError, TypeError, RecursionError, OverflowError) as error:
+            raise ClipsizeError(f"the body must be a JSON object with finite numbers: {error}"[:300]) from None
+
+
+def plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, as Python's."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} has no JSON form")
+    return value.tolist()
+
+
+def _explain(complaint: str, body: Any) -> str:
+    problem, _, place = complaint.removesuffix("`").rpartition(" - at `$")
+    problem, place = (problem, place.lstrip(".")) if problem else (complaint, "")
+    prefix = f"{place}." if place else ""
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
+        return f"{prefix}{missing[1]} is required. {_DESCRIPTIONS.get(missing[1], '')}"
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        name = unknown[1][:60]
+        similar = difflib.get_close_matches(name, _DESCRIPTIONS.keys() - {name}, n=1)
+        return f"{prefix}{name} is not a field. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
+    steps = re.findall(r"\w+", place)
+    remedy = next((_DESCRIPTIONS[step] for step in reversed(steps) if step in _DESCRIPTIONS), "")
+    return f"{place or 'the body'}{_value_at(steps, body)}: {problem[:200]}. {remedy}".strip()
+
+
+def _value_at(steps: list[str], body: Any) -> str:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        value = msgspec.json.decode(body) if isinstance(body, (bytes, msgspec.Raw)) else body
+        for step in steps:
+            value = value[int(step) if step.isdigit() else step]
+        return f" is {msgspec.json.encode(value).decode() if value in (None, True, False) else reprlib.repr(value)}"
+    return ""

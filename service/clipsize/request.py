@@ -1,0 +1,146 @@
+"""The bodies that callers send. These types are the validation and the OpenAPI schema at once."""
+
+from typing import Annotated, Any, Literal, TypedDict
+
+from msgspec import Meta, Struct
+
+MAX_LEVELS = 10_000
+MAX_REQUESTS = 10_000
+MAX_CURVE_SIZES = 1_000
+DEFAULT_MAX_AGE_MS = 5_000.0
+
+# Bounds also keep out NaN and infinity, which a decimal string or a Python float could bring.
+Number = Annotated[float, Meta(ge=-1e24, le=1e24)]
+Amount = Annotated[float, Meta(ge=0, le=1e24)]
+Cap = Annotated[float, Meta(ge=0, le=1.7976931348623157e308)]
+Step = Annotated[float, Meta(ge=1e-18, le=1e18)]
+Bps = Annotated[float, Meta(ge=-1e6, le=1e6)]
+CostBps = Annotated[float, Meta(ge=0, le=1e6)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+
+
+def _says(description: str) -> Meta:
+    return Meta(description=description)
+
+
+class Level(Struct, array_like=True, gc=False):
+    """[price, size], as numbers or decimal strings. Further items are ignored."""
+
+    price: float
+    size: float
+
+
+class NamedLevel(TypedDict, total=False):
+    """A level as an object: `price` or `px`, and `size`, `qty`, `sz` or `amount`."""
+
+    price: float | None
+    px: float | None
+    size: float | None
+    qty: float | None
+    sz: float | None
+    amount: float | None
+
+
+Levels = Annotated[
+    list[Level | NamedLevel],
+    Meta(max_length=MAX_LEVELS, description="Levels in any order, each [price, size] or an object."),
+]
+
+
+class Book(Struct, gc=False):
+    """Other keys are ignored, so that a venue's book can be passed whole."""
+
+    bids: Levels
+    asks: Levels
+    timestamp: Annotated[Number | None, _says("When the book was seen, in epoch milliseconds.")] = None
+
+
+class Venue(Struct, forbid_unknown_fields=True, gc=False):
+    """What a request and the instrument file can both say."""
+
+    fee_bps: Annotated[CostBps | None, _says("The taker fee on each side, 0 or more.")] = None
+    lot_size: Annotated[Step | None, _says("The venue's size step, above 0.")] = None
+    max_size: Annotated[Cap | None, _says("The largest order, in the book's unit.")] = None
+    max_notional: Annotated[Cap | None, _says("The largest order, in money.")] = None
+    max_position: Annotated[Cap | None, _says("The largest position either way, in the book's unit.")] = None
+    min_size: Annotated[Amount | None, _says("The venue's smallest order, in the book's unit.")] = None
+    min_notional: Annotated[Amount | None, _says("The venue's smallest order, in money.")] = None
+    contract_size: Annotated[Step | None, _says("What one unit of size stands for; default 1.")] = None
+    inverse: Annotated[bool | None, _says("True if a contract is worth contract_size at any price.")] = None
+    max_age_ms: Annotated[Cap | None, _says("The oldest book to accept; default 5,000.")] = None
+
+
+class Rules(Venue):
+    """The part of a request that seldom changes from one book to the next."""
+
+    side: Annotated[Literal["buy", "sell"] | None, _says("`buy` or `sell`, to allow only that.")] = None
+    reduce_only: Annotated[bool | None, _says("True to never open or add.")] = None
+    round_trip: Annotated[bool | None, _says("False to charge no exit; default true.")] = None
+    impact_credit: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        _says("The share of the order's own push on the price that counts as profit: 0 (default) to 1."),
+    ] = None
+    risk_aversion: Annotated[Amount | None, _says("Per unit of money, 0 (default) or more.")] = None
+    volatility_bps: Annotated[CostBps | None, _says("Over the horizon; default: the model's.")] = None
+
+
+class Setup(Rules, kw_only=True):
+    """A request without its book, forecast, signals and position."""
+
+    symbol: Annotated[Name, _says("The instrument's name, as text.")]
+    model: Annotated[Name | None, _says("Default: the model named as the symbol. `book` is built in.")] = None
+    horizon_ms: Annotated[Amount | None, _says("The forecast's horizon; it must be the model's.")] = None
+
+
+class SizeRequest(Setup, kw_only=True):
+    """Needs `fee_bps`, `lot_size`, and `max_size` or `max_notional`, here or in the instrument file."""
+
+    book: Annotated[Book, _says("An object with `bids` and `asks`.")]
+    position: Annotated[Number, _says("What you hold, signed, open orders included; 0 if flat.")]
+    forecast_bps: Annotated[Bps | None, _says("The expected move of mid, signed; default: the model's.")] = None
+    signals: Annotated[dict[str, Number] | None, _says("A finite number for each of the model's signals.")] = None
+    age_ms: Annotated[Amount | None, _says("The book's age, 0 or more; default: from its timestamp.")] = None
+    request_id: Annotated[Annotated[str, Meta(max_length=200)] | int | None, _says("Echoed.")] = None
+
+
+class CurveRequest(SizeRequest, kw_only=True):
+    sizes: Annotated[
+        Annotated[list[Amount], Meta(max_length=MAX_CURVE_SIZES)] | None,
+        _says("Where to evaluate the curves, each 0 or more; default: across the valid range."),
+    ] = None
+
+
+class ExplainRequest(SizeRequest, kw_only=True):
+    target_size: Annotated[Amount | None, _says("Find the least change that gives this size.")] = None
+    target_bps: Annotated[Bps | None, _says("Or the least change that gives this `learned_bps`.")] = None
+    frozen: Annotated[list[Name] | None, _says("Inputs that must not change; `book` for all its features.")] = None
+    bounds: Annotated[dict[str, tuple[Number, Number]] | None, _says("[low, high] for an input.")] = None
+
+
+Requests = Annotated[list[Any], _says(f"Up to {MAX_REQUESTS:,} size requests.")]
+
+
+class BatchRequest(Struct, forbid_unknown_fields=True):
+    """Its requests are validated one by one, so that a bad one fails alone."""
+
+    requests: Requests
+
+
+class AllocateRequest(Struct, forbid_unknown_fields=True):
+    budget: Annotated[Amount, _says("Money for opening or adding, in the one currency of all the books.")]
+    requests: Annotated[list[SizeRequest], _says("One size request for each symbol.")]
+
+
+EXAMPLE: dict[str, Any] = {
+    "symbol": "ABC",
+    "model": "book",
+    "forecast_bps": 25,
+    "fee_bps": 4,
+    "lot_size": 1,
+    "max_size": 1000,
+    "position": 0,
+    "book": {
+        "bids": [[99.99, 100], [99.98, 200], [99.85, 500]],
+        "asks": [[100.01, 100], [100.02, 200], [100.15, 500]],
+    },
+}

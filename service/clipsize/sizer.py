@@ -1,0 +1,153 @@
+"""`Sizer`: the decision in Python. Every other interface is a thin layer over it."""
+
+import difflib
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+from numpy.typing import ArrayLike, NDArray
+
+from clipsize import model_file
+from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation, Failure, Problem, SideCurve
+from clipsize.errors import ClipsizeError
+from clipsize.instruments import Instruments, combine, read_instruments
+from clipsize.kernel import packed
+from clipsize.kernel.jit import Door
+from clipsize.kernel.packed import Question
+from clipsize.kernel.terms import Decision, Terms
+from clipsize.model import BOOK_MODEL, Model, book_model
+from clipsize.parsing import Body, Parser
+from clipsize.request import (
+    DEFAULT_MAX_AGE_MS,
+    MAX_REQUESTS,
+    AllocateRequest,
+    BatchRequest,
+    CurveRequest,
+    ExplainRequest,
+    Rules,
+    Setup,
+    SizeRequest,
+)
+from clipsize.served import Served
+
+
+class _RawBatch(BatchRequest):
+    requests: list[msgspec.Raw]
+
+
+parse_size = Parser(SizeRequest).parse
+_SETUP, _CURVE, _EXPLAIN = Parser(Setup), Parser(CurveRequest), Parser(ExplainRequest)
+_BATCH, _RAW_BATCH, _ALLOCATE = Parser(BatchRequest), Parser(_RawBatch), Parser(AllocateRequest)
+_RULE_COUNT = len(Rules.__struct_fields__)
+_POINTS = Door(packed.curve)
+
+
+class Sizer:
+    """Sizes orders with the built-in `book` model, those in `models_dir` and any in `models`.
+
+    Methods take the HTTP bodies, as dicts or as JSON bytes, and raise ClipsizeError where HTTP would
+    answer an error. A Sizer keeps no state between calls, and threads may share it.
+    """
+
+    def __init__(
+        self,
+        models_dir: str | os.PathLike[str] | None = None,
+        *,
+        models: Iterable[Model] = (),
+        instruments: str | os.PathLike[str] | None = None,
+    ) -> None:
+        paths = model_file.model_paths(Path(models_dir)).values() if models_dir is not None else ()
+        loaded = (book_model(), *map(model_file.load, paths), *models)
+        self.models = {model.name: Served(model) for model in loaded}
+        self.instruments = read_instruments(Path(instruments)) if instruments is not None else Instruments()
+
+    def size(self, body: Body) -> Answer:
+        """The valid order with the highest expected profit, which may be none."""
+        return self.answer(parse_size(body))
+
+    def answer(self, request: SizeRequest, size_factor: float = 1.0) -> Answer:
+        """`size` for a parsed request. A `size_factor` below 1 scales the order down, to explore."""
+        served, question = self._ask(request)
+        return served.answer(request, served.decide(request, question, size_factor), size_factor)
+
+    def size_batch(self, body: Body) -> Batch:
+        """An answer or a failure for each of `requests`, in order."""
+        requests = (_RAW_BATCH if isinstance(body, bytes) else _BATCH).parse(body).requests
+        _limit_count(requests)
+        answers: list[Answer | Failure] = []
+        for request in requests:
+            try:
+                answers.append(self.answer(parse_size(request)))
+            except ClipsizeError as error:
+                answers.append(Failure(Problem(error.code, error.message)))
+        return Batch(answers)
+
+    def curve(self, body: Body) -> Curves:
+        """Each cost, and the profit, against size on both sides."""
+        request = _CURVE.parse(body)
+        served, question = self._ask(request)
+        best, model = Decision(*served.decide(request, question)), served.model
+
+        def along(side: float) -> SideCurve:
+            sizes = [best.size * (best.side == side)] if request.sizes is None else request.sizes
+            points = _POINTS.call(question, side, np.array(sizes, np.float64), request.sizes is None)
+            return SideCurve(*np.where(np.isfinite(points), points, None).tolist())  # type: ignore[call-overload]
+
+        about = (served.label, model.horizon_ms, model.simulated, request.request_id)
+        return Curves(best.forecast_bps, along(1.0), along(-1.0), *about)
+
+    def _terms(self, setup: Setup, use_drift: bool) -> tuple[Served, Terms, float | None]:
+        name, instruments = setup.model or setup.symbol, self.instruments
+        served = self.models.get(name)
+        if served is None or (setup.model is None and name == BOOK_MODEL):
+            raise self._unknown(name)
+        model = served.model
+        if setup.horizon_ms is not None and model.horizon_ms not in (None, setup.horizon_ms):
+            raise ClipsizeError(
+                f"horizon_ms is {setup.horizon_ms:g}, but {served.label} was trained for {model.horizon_ms:g}. "
+                "Forecast over that horizon, or train a model for yours."
+            )
+        instrument = instruments.symbols.get(setup.symbol, instruments.defaults)
+        terms, max_age_ms = combine(astuple(setup)[:_RULE_COUNT], instrument, model.volatility_bps, use_drift)
+        return served, terms, max_age_ms
+
+    def _ask(self, request: SizeRequest) -> tuple[Served, Question]:
+        served, terms, max_age_ms = self._terms(request, request.forecast_bps is None)
+        if max_age_ms is not None or request.age_ms is not None or request.book.timestamp is not None:
+            _check_age(request, max_age_ms)
+        return served, served.question(request, terms)
+
+    def _unknown(self, name: str) -> ClipsizeError:
+        trained = [other for other in self.models if other != BOOK_MODEL]
+        loaded = ", ".join(trained[:8]) + ", …" * (len(trained) > 8) or "none"
+        remedy = f'Train one, or send "model": "book" to size from the book alone. Loaded: {loaded}.'
+        return ClipsizeError(f"there is no model {name!r}. {remedy}", "unknown_model")
+
+
+def _limit_count(requests: list[Any]) -> None:
+    if len(requests) > MAX_REQUESTS:
+        raise ClipsizeError(f"requests has {len(requests):,} items. Send at most {MAX_REQUESTS:,}.", "too_large")
+
+
+def _check_age(request: SizeRequest, max_age_ms: float | None) -> None:
+    age_ms, timestamp = request.age_ms, request.book.timestamp
+    if age_ms is None:
+        if timestamp is None:
+            raise ClipsizeError(f"max_age_ms is {max_age_ms:g}, with no age. Send age_ms or book.timestamp.")
+        age_ms = time.time() * 1000 - timestamp
+        # Clocks differ a little. A timestamp in the wrong unit would otherwise pass as fresh for ever.
+        if -age_ms > max(max_age_ms or 0, DEFAULT_MAX_AGE_MS):
+            raise ClipsizeError(
+                f"book.timestamp is {timestamp:.0f}, which is {-age_ms:,.0f} ms in the future. "
+                "Send epoch milliseconds, or age_ms."
+            )
+    limit = DEFAULT_MAX_AGE_MS if max_age_ms is None else max_age_ms
+    if age_ms > limit:
+        source = "book.timestamp, in epoch milliseconds" if request.age_ms is None else "age_ms"
+        message = f"the book is {age_ms:,.0f} ms old by {source}; max_age_ms is {limit:g}. Send a fresh book."
+        raise ClipsizeError(message, "stale_book")
