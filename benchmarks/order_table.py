@@ -66,7 +66,7 @@ def against_parsing(name: str, paths: list[Path], folder: Path) -> Figure:
 
 
 def growth(folder: Path, files: str) -> Iterator[Figure]:
-    write_day(folder / "warm", 5000)
+    write_day(folder / "warm", 20_000)
     measured = []
     for rows in (1_000_000, 10_000_000):
         data = folder / "data"
@@ -78,7 +78,7 @@ def growth(folder: Path, files: str) -> Iterator[Figure]:
                 for path in first:
                     path.with_name(path.name.replace("2024-01-02", str(day))).hardlink_to(path)
         command = [sys.executable, "-c", MEASURED_BUILD, folder / "warm", data]
-        done = subprocess.run(command, check=True, capture_output=True, cwd=Path(__file__).parents[1])
+        done = subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=Path(__file__).parents[1])
         measured.append([float(word) for word in done.stdout.split()])
         shutil.rmtree(data)
     (small_s, small_kb), (large_s, large_kb) = measured

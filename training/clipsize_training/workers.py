@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -40,17 +40,9 @@ class Workers:
         with ExitStack() as stack:
             submit, width = self._start(stack)
             advance = _progress(stack, doing, len(items))
-            submitted = (submit(partial(function, item)) for item in items)
-            running = deque(islice(submitted, 2 * width))
-            try:
-                while running:
-                    result = running.popleft().result()
-                    running.extend(islice(submitted, 1))
-                    advance()
-                    yield result
-            finally:
-                for future in running:
-                    future.cancel()
+            for result in _in_order((submit(partial(function, item)) for item in items), ahead=2 * width):
+                advance()
+                yield result
 
     def require_shared(self, paths: Sequence[Path]) -> None:
         """Refuse a cluster whose workers do not see these paths."""
@@ -93,6 +85,24 @@ def open_workers(cluster: str | None = None) -> Iterator[Workers]:
             yield Workers(client)
         except KilledWorker as error:
             raise ClipsizeError(f"Dask workers keep dying, perhaps short of memory: {error}") from None
+
+
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+    """`map` over a stream, with two local threads working up to `ahead` items in front of the consumer."""
+    with ThreadPoolExecutor(2) as threads:
+        yield from _in_order((threads.submit(function, item) for item in items), ahead)
+
+
+def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]:
+    running = deque(islice(futures, ahead))
+    try:
+        while running:
+            result = running.popleft().result()
+            running.extend(islice(futures, 1))
+            yield result
+    finally:
+        for future in running:
+            future.cancel()
 
 
 def _progress(stack: ExitStack, doing: str, total: int) -> Callable[[], None]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -13,6 +14,8 @@ import polars as pl
 from clipsize.arrays import Bools
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.contract import CHUNK_VALUES, TIME, TRADE_SCHEMA, Chunk, Format
+from clipsize_training.tables import line_blocks
+from clipsize_training.workers import map_ahead
 
 NAME = re.compile(
     r"(?P<symbol>.+)_(?P<day>\d{4}-\d\d-\d\d)_\d+_\d+_(?P<kind>message|orderbook)_(?P<levels>[1-9]\d{0,2})\b.*"
@@ -24,6 +27,7 @@ MESSAGE_SCHEMA = pl.Schema(
 VISIBLE_EXECUTION, HIDDEN_EXECUTION, AUCTION, HALT = 4, 5, 6, 7
 TRADING_RESUMES = 1  # In a halt message's price. −1 halts trading, and 0 resumes quoting alone.
 PRICE_DIVISOR = 10_000
+BLOCK_BYTES, BLOCKS_AHEAD = 2 << 20, 6
 
 
 def recognises(path: Path) -> bool:
@@ -107,24 +111,42 @@ def _book_schema(levels: int) -> pl.Schema:
 
 
 def _batches(path: Path, schema: pl.Schema, rows: int) -> Iterator[pl.DataFrame]:
-    # Newer message files have a seventh column, the market participant.
-    scan = pl.scan_csv(path, has_header=False, schema=schema, glob=False, truncate_ragged_lines=True)
-    scan = scan.drop("id", strict=False)
-    done = 0
-    try:
-        for batch in scan.collect_batches(chunk_size=rows):
-            if any(column.has_nulls() for column in batch):
-                empty = batch.select(pl.all_horizontal(pl.all().is_null())).to_series()
-                if (short := batch.select(pl.any_horizontal(pl.all().is_null())).to_series() & ~empty).any():
-                    row = done + short.arg_true()[0] + 1
-                    raise ClipsizeError(f"{path}, row {row}: fewer than {len(schema)} values. Is it cut off?")
-                batch = batch.filter(~empty)
-            done += rows
-            if batch.height:
-                yield batch
-    except (pl.exceptions.PolarsError, OSError) as error:
-        cause = str(error).partition("\n")[0]
-        raise ClipsizeError(f"{path} is cut off, or is not as LOBSTER wrote it: {cause}") from None
+    """Exactly `rows` rows at a time, but for the last, so that the two files stay in step.
+
+    The table reader would take twice as long, allowing for forms that LOBSTER never writes.
+    """
+    held, line = pl.DataFrame(), 1
+    for block in map_ahead(partial(_parse, schema=schema), line_blocks(path, BLOCK_BYTES), BLOCKS_AHEAD):
+        lines = block.height
+        if any(column.has_nulls() for column in block):
+            blank = block.select(pl.all_horizontal(pl.all().is_null())).to_series()
+            if (bad := block.select(pl.any_horizontal(pl.all().is_null())).to_series() & ~blank).any():
+                raise ClipsizeError(
+                    f"{path}, row {line + bad.arg_true()[0]}: not the {len(schema)} numbers that LOBSTER "
+                    "writes. Is the file cut off?"
+                )
+            block = block.filter(~blank)
+        held, line = held.vstack(block), line + lines
+        while held.height >= rows:
+            yield held[:rows]
+            held = held[rows:]
+    if held.height:
+        yield held
+
+
+def _parse(block: bytes, schema: pl.Schema) -> pl.DataFrame:
+    """A cell that cannot be read is null. Newer message files have a seventh column, which is left out."""
+    rows = pl.scan_csv(
+        block,
+        has_header=False,
+        schema=schema,
+        quote_char=None,
+        ignore_errors=True,
+        truncate_ragged_lines=True,
+        extra_columns="ignore",
+        missing_columns="insert",
+    )
+    return rows.drop("id", strict=False).collect()
 
 
 def _in_halt(messages: pl.DataFrame, halted_before: bool) -> Bools:

@@ -8,22 +8,17 @@ import polars as pl
 
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.contract import Format
-from clipsize_training.market.plain import book_kinds
-from clipsize_training.market.symbols import parted
+from clipsize_training.market.plain import book_kinds, symbol_batches
 from clipsize_training.orders.books import Books, first_faults, missing_signal, state_columns, tidy
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.pieces import Piece, Span, read_merged
 from clipsize_training.orders.spool import OrderChunk
 from clipsize_training.orders.table import HORIZON_KEY, LABELS, ORDER_COLUMNS
 from clipsize_training.orders.timing import Timing
-from clipsize_training.tables import ROW, Header, Kind, read_batches, read_header, refuse_rows
+from clipsize_training.tables import Kind, read_header, refuse_rows
 
-OPTIONAL: dict[str, Kind] = {
-    "symbol": "text",
-    "simulated": "number",
-    "simulated_market": "text",
-    HORIZON_KEY: "number",
-}
+OPTIONAL: dict[str, Kind] = dict.fromkeys((*LABELS, "size_factor", HORIZON_KEY), "number")
+OPTIONAL["simulated_market"] = "text"
 
 
 def order_table_format(timing: Timing) -> Format:
@@ -64,33 +59,24 @@ def _read(paths: Sequence[Path], timing: Timing) -> Iterator[OrderChunk]:
         raise ClipsizeError(f"{path} looks like an order table, but has none of {', '.join(LABELS)}.")
     if header.is_parquet and (stated := pl.read_parquet_metadata(path).get(HORIZON_KEY)):
         _require_horizon(stated, timing, path)
-    for batch in read_batches(path, _kinds(header), numbered=True):
-        absent = [name for name in ORDER_COLUMNS if name not in batch.columns]
-        batch = batch.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
-        if "symbol" not in batch.columns:
-            batch = batch.with_columns(symbol=pl.lit(""))
-        _refuse_bad_cells(batch, path)
-        for horizon_ms in batch.get_column(HORIZON_KEY, default=pl.Series()).drop_nulls().unique():
+    state = book_kinds(header)
+    kinds = {**state, **{name: kind for name, kind in OPTIONAL.items() if header.has(name)}}
+    kinds["size"] = "number"
+    for symbol, simulated, rows in symbol_batches(header, kinds):
+        absent = [name for name in OPTIONAL if name not in kinds]
+        rows = rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
+        _refuse_bad_cells(rows, path)
+        for horizon_ms in rows[HORIZON_KEY].drop_nulls().unique():
             _require_horizon(f"{horizon_ms:.15g}", timing, path)
-        for (symbol,), rows in parted(batch, "symbol"):
-            markets = rows.get_column("simulated_market", default=pl.Series()).drop_nulls()
-            yield OrderChunk(
-                symbol,
-                orders=rows.drop(ROW, *OPTIONAL, strict=False),
-                simulated="simulated" in rows.columns and bool(rows["simulated"].sum()),
-                simulated_market=markets[0] if len(markets) else "",
-            )
-
-
-def _kinds(header: Header) -> dict[str, Kind]:
-    numbers: dict[str, Kind] = dict.fromkeys(ORDER_COLUMNS, "number")
-    found = {name: kind for name, kind in (numbers | OPTIONAL).items() if name == "size" or header.has(name)}
-    return {"time": "time", **book_kinds(header), **found}
+        yield OrderChunk(
+            symbol,
+            orders=rows.select("time", *state, *ORDER_COLUMNS),
+            simulated=simulated,
+            simulated_market=next(iter(rows["simulated_market"].drop_nulls()), ""),
+        )
 
 
 def _refuse_bad_cells(batch: pl.DataFrame, path: Path) -> None:
-    for name in ("time", "symbol"):
-        refuse_rows(batch, pl.col(name).is_null(), path, name, "but every row needs one")
     refuse_rows(
         batch, pl.col("size").is_null(), path, "size", "but every row needs one (0 for a clock sample)"
     )
