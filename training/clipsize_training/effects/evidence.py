@@ -21,6 +21,15 @@ class Prior:
     groups: Ints
     families: Ints
 
+    @classmethod
+    def free(cls, width: int) -> "Prior":
+        return cls(np.zeros(width, np.int64), np.full(width, FREE))
+
+    def __add__(self, other: "Prior") -> "Prior":
+        """These columns, then the other's, with no group or family in common."""
+        families = np.where(other.families == FREE, FREE, other.families + self.families.max() + 1)
+        return Prior(np.r_[self.groups, other.groups + self.groups.max() + 1], np.r_[self.families, families])
+
 
 def penalties(gram: Gram, prior: Prior) -> Floats:
     """The ridge penalty σ²/v of each column, for an outcome and columns of about unit size.

@@ -7,22 +7,22 @@ from numpy.polynomial.legendre import legvander
 
 from clipsize.arrays import Floats, Ints
 from clipsize_training.effects.evidence import FREE, Prior, penalties
+from clipsize_training.effects.splines import WAVES, spline_terms
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
 from clipsize_training.regression.ridge import ridge
 
-CURVE_AMPLITUDES = np.array([1.0, 1.0, 0.6, 0.36, 0.22, 0.13])  # by degree: wiggles are less likely
 SCREENED_ROWS = 10_000
 LEADERS = 6  # so many of the strongest features get a curve, and products with each other, unasked
 MOST_CURVES, MOST_PRODUCTS = 20, 40
 STEP_SEARCHES = 3
 SURFACES = 6  # so many of the first products ab also get a²b, ab² and a²b²
-LINE, CURVE, STEP, PRODUCT, SURFACE = range(5)
+LINE, CURVE, WAVE, STEP, PRODUCT, SURFACE = range(6)
 
 
 @dataclass(frozen=True)
 class Expansion:
-    """A constant, each feature standardised, Legendre curves of some, steps, and products of some pairs.
+    """A constant, each feature standardised, splines of some, steps, and products of some pairs.
 
     Curves and products use a softened feature, asinh((x − median)/spread) mapped onto [−1, 1] and held
     there, so that neither a heavy tail nor a new row far from the data can make them explode.
@@ -81,7 +81,8 @@ class Expansion:
         kinds = [
             (FREE, 1, 1),
             (LINE, len(self.mean), 1),
-            (CURVE, len(self.curved), len(CURVE_AMPLITUDES)),
+            (CURVE, len(self.curved), 2),
+            (WAVE, len(self.curved), WAVES),
             (STEP, len(self.stepped), 1),
             (PRODUCT, len(self.pairs), 1),
             (SURFACE, len(self.pairs[:SURFACES]), 3),
@@ -96,8 +97,8 @@ class Expansion:
         lines = (np.clip(features, 2 * least - greatest, 2 * greatest - least) - self.mean) / self.scale
         used, places = np.unique(np.r_[self.curved, self.pairs.ravel()], return_inverse=True)
         soft = self._softened(features, used).T
-        curves = legvander(soft[places[: len(self.curved)]], len(CURVE_AMPLITUDES))[..., 1:]
-        curves = np.moveaxis(curves * CURVE_AMPLITUDES, 2, 1).reshape(-1, len(features))
+        terms = spline_terms(soft[places[: len(self.curved)]]).swapaxes(0, 1)
+        curves = [part.reshape(-1, len(features)) for part in (terms[:, :2], terms[:, 2:])]
         soft = soft - self._softened(self.mean[None], used).T
         first, second = places[len(self.curved) :].reshape(-1, 2).T
         steps = np.where(features[:, self.stepped] > self.thresholds, 1.0, -1.0)
@@ -105,7 +106,7 @@ class Expansion:
         a, b = soft[first[:SURFACES]], soft[second[:SURFACES]]
         aa, bb = 3 * a * a - 0.7, 3 * b * b - 0.7
         surfaces = np.stack([2 * aa * b, 2 * a * bb, aa * bb], axis=1).reshape(-1, len(features))
-        return np.vstack([np.ones(len(features)), lines.T, curves, steps.T, products, surfaces]).T
+        return np.vstack([np.ones(len(features)), lines.T, *curves, steps.T, products, surfaces]).T
 
     def _softened(self, features: Floats, which: Ints) -> Floats:
         least, low, median, high, greatest = self.quantiles[:, which]
@@ -119,7 +120,7 @@ class Expansion:
         columns = self.columns(features)
         gram = Gram.of(Design.plain(columns), outcome)
         coefficients = ridge(gram, penalties(gram, self.prior)).coefficients
-        owners = np.r_[np.arange(len(self.mean)), np.repeat(self.curved, len(CURVE_AMPLITUDES)), self.stepped]
+        owners = np.r_[np.arange(len(self.mean)), np.repeat(self.curved, 2), np.repeat(self.curved, WAVES), self.stepped]
         parts = (owners[:, None] == np.arange(len(self.mean))) * coefficients[1:, None]
         means = gram.xx[0, 1:] / gram.weight
         covariance = gram.xx[1:, 1:] / gram.weight - np.outer(means, means)

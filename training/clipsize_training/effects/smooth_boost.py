@@ -87,6 +87,7 @@ class SmoothBoost:
     coefficients: Floats
     trees: Trees
     held_out: Floats  # each training row's prediction by the folds without it
+    held_out_trees: Floats  # the trees' part of that
 
     @classmethod
     def fit(cls, features: Floats, outcome: Floats, blocks: Ints, seed: int) -> "SmoothBoost":
@@ -111,13 +112,18 @@ class SmoothBoost:
                 columns = expansion.columns(features[rows])
                 fitted[rows], held_out[rows] = columns @ coefficients, columns @ without
         trees, boosts = Trees.grow(features, target - fitted, folds % (3 if few else 2))
-        return cls(centre, scale, expansion, coefficients, trees, centre + scale * (held_out + boosts))
+        return cls(centre, scale, expansion, coefficients, trees, centre + scale * (held_out + boosts), scale * boosts)
+
+    def parts(self, features: Floats) -> tuple[Floats, Floats]:
+        """The smooth fit, and what the trees add to it."""
+        smooth = np.empty(len(features))
+        for rows in _chunks(np.arange(len(features))):
+            smooth[rows] = self.expansion.columns(features[rows]) @ self.coefficients
+        return self.centre + self.scale * smooth, self.scale * self.trees.predict(features)
 
     def predict(self, features: Floats) -> Floats:
-        total = self.trees.predict(features)
-        for rows in _chunks(np.arange(len(features))):
-            total[rows] += self.expansion.columns(features[rows]) @ self.coefficients
-        return self.centre + self.scale * total
+        smooth, trees = self.parts(features)
+        return smooth + trees
 
 
 def _chunks(rows: Ints) -> list[Ints]:

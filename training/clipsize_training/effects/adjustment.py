@@ -1,0 +1,94 @@
+"""The default dose-response fit, in which the features may confound nonlinearly."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.effects.assignment import Assignment
+from clipsize_training.effects.dose_terms import Smooth
+from clipsize_training.effects.evidence import Prior
+from clipsize_training.effects.expansion import Expansion
+from clipsize_training.effects.smooth_boost import SmoothBoost
+from clipsize_training.effects.splines import SPLINE_TERMS, spline_terms
+from clipsize_training.effects.surface import Layout, Lines, Rows, Surface
+from clipsize_training.regression.design import Design
+
+MOST_MODIFIERS = 8
+FIRST_PASS_ROWS = 30_000
+# The inputs of a flexible fit are the features, then these scores, which are held out when fitting.
+EXPECTED_DOSE, BASELINE, TREES = -3, -2, -1
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The features' expansion, the trees' share of the baseline, and a curve in the expected dose.
+
+    That curve soaks up the part of each dose term that the features foretell. What is left of the dose
+    is as good as random, so a mistake in the baseline does little harm (Robinson's argument).
+    """
+
+    expansion: Expansion
+    expected: tuple[float, float]
+
+    def __call__(self, inputs: Floats) -> Floats:
+        expected = np.interp(inputs[:, EXPECTED_DOSE], self.expected, [-1, 1])
+        curve = spline_terms(expected).T
+        return np.column_stack([self.expansion.columns(inputs[:, :EXPECTED_DOSE]), inputs[:, TREES], curve])
+
+    @property
+    def prior(self) -> Prior:
+        bends = np.zeros(SPLINE_TERMS - 1, np.int64)
+        return self.expansion.prior + Prior.free(2) + Prior(bends, bends)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Adds the scores to new rows' features."""
+
+    dose: Assignment
+    baseline: SmoothBoost
+
+    def __call__(self, features: Floats) -> Floats:
+        smooth, trees = self.baseline.parts(features)
+        return np.column_stack([features, self.dose.model.predict(features), smooth + trees, trees])
+
+
+def fit_flexibly(
+    rows: Rows, terms: Smooth, dose: Assignment, modifiers: Ints | None, seed: int
+) -> tuple[Surface, Scores, Floats]:
+    """The surface, what scores new rows, and the fitted rows' inputs.
+
+    A first pass with linear controls takes the dose's part out of the outcome. The rest is the baseline,
+    whose curves, steps, products and trees become the controls of the second pass.
+    """
+    features, width = rows.inputs, rows.inputs.shape[1]
+    inputs = np.column_stack([features, dose.expected, np.zeros((len(features), 2))])
+    expected = float(dose.expected.min()), float(dose.expected.max())
+
+    def fit(rows: Rows, expansion: Expansion, modifiers: Lines) -> Surface:
+        controls = Controls(expansion, expected)
+        prior = terms.prior(len(modifiers.which) + 1) + controls.prior
+        return Surface.fit(Layout(controls, modifiers, terms), rows, prior)
+
+    rows = replace(rows, inputs=inputs)
+    chosen = np.arange(width) if modifiers is None else modifiers
+    few = Lines.of(inputs, chosen if len(chosen) <= MOST_MODIFIERS else chosen[:0])
+    first = fit(rows.at_most(FIRST_PASS_ROWS), Expansion.linear(features), few)
+    varying = Design(terms(rows.doses), few(inputs))
+    rest = rows.outcome - varying.predict(first.coefficients[: varying.width])
+    baseline = SmoothBoost.fit(features, rest, rows.blocks, seed)
+    inputs[:, BASELINE], inputs[:, TREES] = baseline.held_out, baseline.held_out_trees
+
+    if modifiers is None:
+        if width > MOST_MODIFIERS:
+            chosen = _likeliest(Lines.of(inputs, chosen)(inputs)[:, 1:], varying.terms, rest - baseline.held_out)
+        chosen = np.r_[chosen, inputs.shape[1] + np.array([EXPECTED_DOSE, BASELINE])]
+    return fit(rows, baseline.expansion, Lines.of(inputs, chosen)), Scores(dose, baseline), inputs
+
+
+def _likeliest(features: Floats, terms: Floats, residuals: Floats) -> Ints:
+    """The features whose products with the slowest terms explain the most of the residuals."""
+    weighted = terms[:, [1, 3, 4, 5]] * residuals[:, None]
+    scores = (features.T @ weighted) ** 2 / np.maximum((features**2).T @ weighted**2, 1e-300)
+    return np.sort(np.argsort(-scores.sum(axis=1))[:MOST_MODIFIERS])

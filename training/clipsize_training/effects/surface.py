@@ -1,0 +1,126 @@
+"""The regression behind a dose-response curve: y = controls·a + Σ B[term, modifier]·term(dose)·modifier."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.effects.evidence import Prior, penalties
+from clipsize_training.regression.covariance import block_scores, newey_west_meat, sandwich
+from clipsize_training.regression.design import Design
+from clipsize_training.regression.gram import Gram
+from clipsize_training.regression.ridge import ridge
+
+Columns = Callable[[Floats], Floats]
+CHUNK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What a fit learns from. The weights have a mean of one."""
+
+    inputs: Floats
+    doses: Floats
+    outcome: Floats
+    weights: Floats
+    blocks: Ints
+
+    def at_most(self, count: int) -> "Rows":
+        """A random sample, taken as independent rows."""
+        kept = np.random.default_rng(0).permutation(len(self.doses))[:count]
+        blocks = np.arange(len(kept))
+        return Rows(self.inputs[kept], self.doses[kept], self.outcome[kept], self.weights[kept], blocks)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A constant and some of the inputs, standardised."""
+
+    which: Ints
+    mean: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, inputs: Floats, which: Ints) -> "Lines":
+        chosen = inputs[:, which]
+        return cls(which, chosen.mean(axis=0), np.where(np.ptp(chosen, axis=0) > 0, chosen.std(axis=0), np.inf))
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return np.column_stack([np.ones(len(inputs)), (inputs[:, self.which] - self.mean) / self.scale])
+
+    def in_units(self, width: int) -> Floats:
+        """Row j holds column j's coefficients of 1 and of each of `width` inputs."""
+        mapping = np.eye(width + 1)[np.r_[0, self.which + 1]] / np.r_[1, self.scale][:, None]
+        mapping[1:, 0] = -self.mean / self.scale
+        return mapping
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns: `controls` and `modifiers` of a row's inputs, each led by a 1, and `terms` of a dose."""
+
+    controls: Columns
+    modifiers: Columns
+    terms: Columns
+
+    def designs(self, rows: Rows) -> Iterator[tuple[slice, Design]]:
+        """A chunk at a time, since the controls can be ten times as wide as the features."""
+        for chunk in chunks(len(rows.doses)):
+            inputs, terms = rows.inputs[chunk], self.terms(rows.doses[chunk])
+            yield chunk, Design(terms, self.modifiers(inputs), controls=self.controls(inputs))
+
+
+def chunks(rows: int) -> list[slice]:
+    return [slice(start, start + CHUNK_ROWS) for start in range(0, max(rows, 1), CHUNK_ROWS)]
+
+
+@dataclass(frozen=True)
+class Surface:
+    layout: Layout
+    coefficients: Floats
+    covariance: Floats
+
+    @classmethod
+    def fit(cls, layout: Layout, rows: Rows, prior: Prior | None = None) -> "Surface":
+        """Least squares, or with a prior, ridge. The covariance is the sandwich's, by blocks.
+
+        To the sandwich's meat we add σ²P, for noise σ² and penalty P: the expected square of the bias
+        that shrinking brings, without which bands would be too narrow wherever the curve bends.
+        """
+        gram = reduce(add, (Gram.of(part, rows.outcome[i], rows.weights[i]) for i, part in layout.designs(rows)))
+        width, count = len(gram.xy), int(rows.blocks[-1]) + 1
+        penalty = np.zeros(width) if prior is None else penalties(gram, prior)
+        solution = ridge(gram, penalty)
+        meat = np.diag(penalty) * max(gram.squared_error(solution.coefficients), 0) / gram.weight
+        scores = np.zeros((count if count < len(rows.doses) else 0, width))
+        for chunk, design in layout.designs(rows):
+            residuals = rows.weights[chunk] * (rows.outcome[chunk] - design.predict(solution.coefficients))
+            if len(scores):
+                scores += block_scores(design, residuals, rows.blocks[chunk], count)
+            else:
+                meat += newey_west_meat(design, residuals)
+        meat += scores.T @ scores * count / (count - 1)
+        unspent = max(len(rows.doses) - np.sum(solution.bread * gram.xx), 1) / len(rows.doses)
+        return cls(layout, solution.coefficients, sandwich(solution.bread, meat) / unspent)
+
+    def curves(self, controls: Floats, modifiers: Floats) -> Floats:
+        """Each row's own curve: its coefficients of 1 and of each term."""
+        tensor, fixed = np.split(self.coefficients, [-controls.shape[1]])
+        return np.column_stack([controls @ fixed, modifiers @ tensor.reshape(-1, modifiers.shape[1]).T])
+
+    def covariances(self, controls: Floats, modifiers: Floats) -> Floats:
+        """The covariance of each row's curve, (rows, 1 + terms, 1 + terms)."""
+        (rows, width), split = modifiers.shape, len(self.coefficients) - controls.shape[1]
+        terms = split // width
+        level = controls @ self.covariance[split:]
+        tensor = self.covariance[:split, :split].reshape(terms, width, terms, width)
+        pairs = (modifiers[:, :, None] * modifiers[:, None]).reshape(rows, -1)
+        result = np.empty((rows, terms + 1, terms + 1))
+        result[:, 0, 0] = np.einsum("nc,nc->n", level[:, split:], controls)
+        result[:, 0, 1:] = np.einsum("ntm,nm->nt", level[:, :split].reshape(rows, terms, width), modifiers)
+        result[:, 1:, 0] = result[:, 0, 1:]
+        result[:, 1:, 1:] = (pairs @ tensor.transpose(1, 3, 0, 2).reshape(width**2, -1)).reshape(rows, terms, terms)
+        return result
