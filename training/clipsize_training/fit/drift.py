@@ -13,7 +13,7 @@ from clipsize_training.fit.curves import Fit
 from clipsize_training.fit.findings import DriftFinding, Score
 from clipsize_training.fit.lessons import Lesson, Rows, block_bounds
 from clipsize_training.fit.problems import Posed, Problem
-from clipsize_training.fit.selection import Trial, strengths
+from clipsize_training.fit.selection import Trial, tuned, usual_ridge
 from clipsize_training.fit.settings import Settings
 from clipsize_training.fit.shapes import LEVEL, Shape
 from clipsize_training.regression.design import Design
@@ -38,8 +38,7 @@ def learn_drift(lesson: Lesson, effect: Fit | None, bare: Model, settings: Setti
     problem = _problem(lesson, effect)
     rows = problem.sample
     blocks = problem.sample_blocks(CONSTANT)
-    trials = [Trial.of(CONSTANT, blocks, Shrinkage(s, free_constant=False)) for s in strengths(settings)]
-    trial = min(trials, key=lambda tried: tried.errors.sum())
+    trial = tuned(Trial.of(CONSTANT, blocks, Shrinkage(usual_ridge(settings), free_constant=False)), settings)
     fit = Fit.of(problem, trial)
     drift = Drift(fit.coefficients, fit.covariance + _doubt_from(effect, lesson), weight=0.0)
     form, forecasts = "linear", _held_out_forecasts(rows, trial.by_fold)

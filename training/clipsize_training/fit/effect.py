@@ -19,7 +19,7 @@ from clipsize_training.fit.settings import Settings
 from clipsize_training.regression.validation import advantage, held_out_errors
 
 ORTHOGONAL_ROWS = 2000  # with fewer orders, trees find little that a linear control misses
-CONTRADICTED = 1.5  # standard errors
+CONTRADICTED = 2.5  # standard errors
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,18 @@ def _checked(within: Problem, across: Problem | None, settings: Settings) -> _Ch
     bold = choose(across, shapes, settings)
     evidence = advantage(careful.errors, held_out_errors(within.sample_blocks(bold.shape), bold.by_fold))
     # A curve that leaps up and then sinks would hide a cost of size under what the sender knew.
-    hidden_cost = careful.shape.complexity < bold.shape.complexity and _falls(within, careful)
+    hidden_cost = careful.shape.complexity < bold.shape.complexity and _typical(
+        within, careful
+    ) < 0 < _typical(within, bold)
     if evidence > (-CONTRADICTED if hidden_cost else CONTRADICTED):
         return _Choice(within, careful, informed=True)
     return _Choice(across, bold)
 
 
-def _falls(problem: Problem, trial: Trial) -> bool:
+def _typical(problem: Problem, trial: Trial) -> float:
+    """The effect of the median order on the average book."""
     on_average_book = trial.by_fold[-1][:: len(problem.lesson.features)]
-    return bool((trial.shape.values(problem.sample.size) @ on_average_book).mean() < 0)
+    return float(trial.shape.values(np.median(problem.sample.size)[None])[0] @ on_average_book)
 
 
 def _drift(rows: Rows) -> Floats:

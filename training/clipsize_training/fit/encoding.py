@@ -43,6 +43,8 @@ def _scaling(by_feature: Floats) -> Scaling:
     low, high = by_feature[:, tail].copy(), by_feature[:, -1 - tail].copy()
     np.clip(by_feature, low[:, None], high[:, None], out=by_feature)
     center, scale = by_feature.mean(1), by_feature.std(1)
-    scale[scale <= 1e-9 * np.abs(center)] = np.inf  # it never varied, rounding aside
+    unvaried = scale <= 1e-9 * np.abs(center)  # rounding must not be blown up into a feature
+    scale[unvaried] = np.maximum(np.abs(center[unvaried]), 1.0)
     center[0], scale[0] = 0.0, 1.0
-    return Scaling(center, np.where(np.isinf(scale), np.maximum(np.abs(center), 1.0), scale), low, high)
+    deviation = np.array([np.median(np.abs(values - values[len(values) // 2])) for values in by_feature])
+    return Scaling(center, scale, low, high, deviation)

@@ -1,6 +1,6 @@
 """Choosing a curve's shape and shrinkage by how they do on later data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from clipsize.arrays import Floats
 from clipsize_training.fit.knots import piecewise_shapes
@@ -11,7 +11,9 @@ from clipsize_training.regression.blocks import Blocks
 from clipsize_training.regression.shrinkage import Shrinkage, shrunk
 from clipsize_training.regression.validation import advantage, held_out_errors, walk_forward
 
-STRENGTHS = (4.0, 1.0, 16.0, 64.0, 256.0)  # shapes are compared at the first
+USUAL_RIDGE = 4.0  # keeps a feature whose coefficient is over two standard errors
+OTHER_RIDGES = (1.0, 16.0, 64.0, 256.0)
+CLEARLY_BETTER = 1.5  # standard errors: on noisy labels, whichever strength scores best is mostly luck
 CLEARLY_WORSE = 1.0  # standard errors: a simpler shape that is nearer than this to the best is preferred
 
 
@@ -32,8 +34,8 @@ class Trial:
         return cls(shape, blocks, shrinkage, by_fold, held_out_errors(blocks, by_fold))
 
 
-def strengths(settings: Settings) -> tuple[float, ...]:
-    return STRENGTHS if settings.ridge is None else (settings.ridge,)
+def usual_ridge(settings: Settings) -> float:
+    return USUAL_RIDGE if settings.ridge is None else settings.ridge
 
 
 def candidates(
@@ -49,14 +51,21 @@ def candidates(
 
 def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
-    first, *others = (Shrinkage(strength, settings.rank) for strength in strengths(settings))
-    trials = [Trial.of(shape, problem.sample_blocks(shape), first) for shape in shapes]
+    usual = Shrinkage(usual_ridge(settings), settings.rank)
+    trials = [Trial.of(shape, problem.sample_blocks(shape), usual) for shape in shapes]
     best = min(trials, key=_total_error)
     near = [trial for trial in trials if advantage(best.errors, trial.errors) < CLEARLY_WORSE]
-    chosen = min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial)))
-    return min(
-        [chosen, *(Trial.of(chosen.shape, chosen.blocks, other) for other in others)], key=_total_error
+    return tuned(min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial))), settings)
+
+
+def tuned(usual: Trial, settings: Settings) -> Trial:
+    """The best of the other strengths that are clearly better than the usual one, if any is."""
+    others = (
+        replace(usual.shrinkage, strength=strength) for strength in OTHER_RIDGES * (settings.ridge is None)
     )
+    trials = (Trial.of(usual.shape, usual.blocks, shrinkage) for shrinkage in others)
+    better = (trial for trial in trials if advantage(trial.errors, usual.errors) > CLEARLY_BETTER)
+    return min(better, key=_total_error, default=usual)
 
 
 def _total_error(trial: Trial) -> float:

@@ -10,7 +10,7 @@ from clipsize.model import Basis
 from clipsize_training.fit.settings import Settings
 
 POWERS = {"sqrt": 0.5, "taylor": 1.0}
-OTHER_POWERS = (0.25, 0.35, 0.7)
+OTHER_POWERS = ((0.25, 1), (0.35, 1), (0.7, 1), (0.8, 2), (0.8, 3))  # with their degrees
 HIGHEST_AUTO_DEGREE = 4
 
 
@@ -81,7 +81,7 @@ def smooth_shapes(settings: Settings, scale: float, level: bool, any_power: bool
         polynomial(power, scale, max(degree, not level), level) for degree in degrees for power in powers
     ]
     if any_power and settings.basis == "auto" and settings.degree is None:
-        shapes += [polynomial(power, scale, 1, level) for power in OTHER_POWERS]
+        shapes += [polynomial(power, scale, degree, level) for power, degree in OTHER_POWERS]
     return shapes
 
 

@@ -68,5 +68,5 @@ def sum_covariance(by_block: Floats) -> Floats:
     """The covariance of the sum of the rows, widened so that normal quantiles hold with few blocks."""
     count = len(by_block)
     meat = newey_west_meat(Design.plain(by_block - by_block.mean(0)), np.ones(count), lags=1)
-    widening = count / (count - 1) * (stdtrit(count - 1, 0.975) / 1.96) ** 2
+    widening = count / (count - 2) * (stdtrit(0.75 * count, 0.975) / 1.96) ** 2
     return meat * float(widening)

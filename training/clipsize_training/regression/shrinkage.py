@@ -16,6 +16,7 @@ from clipsize_training.regression.ridge import inverse, orthonormaliser, ridge
 
 PRIOR_UPDATES = 10
 RANK_UPDATES = 50
+FAINT_PRIOR = 0.3  # the variance allowed to a coefficient that was switched off, in squared standard errors
 PENALTY_RANGE = (1e-9, 1e6)  # for each row: enough to keep a solve sound, and to switch a column off
 
 
@@ -33,14 +34,33 @@ class Shrinkage:
 
 @dataclass(frozen=True)
 class Estimate:
-    """Flat coefficients. `doubt` is the prior's share of their covariance: it stands for the bias of ridge."""
+    """A fit in orthonormal terms, which `mapping` takes back to the design's own."""
 
-    coefficients: Floats
+    mapping: Floats
+    white: Gram
     bread: Floats
-    doubt: Floats
+    penalty: Floats
+    noise: float
+    """The variance of the errors; 0 without shrinkage."""
+    strength: float
+
+    @property
+    def coefficients(self) -> Floats:
+        return self.mapping @ (self.bread @ self.white.xy)
 
     def covariance(self, blocks: Blocks) -> Floats:
-        return sandwich(self.bread, blocks.meat(self.coefficients)) + self.doubt
+        """The sandwich, plus what the prior expects of the bias that shrinking brings.
+
+        A coefficient that was switched off is not known to be zero: one somewhat under its standard error
+        would have gone the same way.
+        """
+        outer = self.mapping @ self.bread
+        covariance = sandwich(outer @ self.mapping.T, blocks.meat(self.coefficients))
+        if not self.noise:
+            return covariance
+        faint = inverse(self.white.xx + np.diag((self.penalty > 0) * self.white.weight / FAINT_PRIOR))
+        bias = np.diag(self.strength * self.penalty) + self.penalty[:, None] * faint * self.penalty
+        return covariance + sandwich(outer, self.noise * bias)
 
 
 def shrunk(gram: Gram, features: int, shrinkage: Shrinkage) -> Estimate:
@@ -56,12 +76,11 @@ def shrunk(gram: Gram, features: int, shrinkage: Shrinkage) -> Estimate:
         bread = _bread_at_rank(penalised, features, shrinkage.rank)
     else:
         bread = np.linalg.inv(penalised.xx) if noise else inverse(penalised.xx)
-    half = mapping @ bread
-    return Estimate(half @ white.xy, half @ mapping.T, (half * penalty * noise) @ half.T)
+    return Estimate(mapping, white, bread, penalty, noise, shrinkage.strength)
 
 
 def _penalties(gram: Gram, features: int, shrinkage: Shrinkage) -> tuple[Floats, float]:
-    """The diagonal penalty noise/prior, and the noise."""
+    """The diagonal penalty strength·noise/prior, and the noise."""
     mean_square = gram.yy / gram.weight
     prior = np.full((len(gram.xy) // features, features), mean_square / features)
     penalised = np.arange(features) >= shrinkage.free_constant
@@ -82,7 +101,7 @@ def _penalties(gram: Gram, features: int, shrinkage: Shrinkage) -> tuple[Floats,
             seen = (coefficients.reshape(prior.shape) ** 2 / prior * penalised).sum(axis, keepdims=True)
             expected = (determined * penalised).sum(axis, keepdims=True)
             prior = prior * np.clip(seen / np.maximum(expected, 1e-12), 1e-3, 1e3)
-    return penalty(), noise
+    return penalty(), noise / shrinkage.strength
 
 
 def _bread_at_rank(gram: Gram, features: int, rank: int) -> Floats:

@@ -1,0 +1,47 @@
+"""Order tables with a planted truth, and a model's curves on given books."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+
+from clipsize.kernel.bulk import raw_features, standardised
+
+HORIZON_MS = 30_000
+FLAT_BOOK = {"bids": [[99.99, 20_000]], "asks": [[100.01, 20_000]]}
+
+
+def own_orders(sizes, step_s=60, **columns):
+    """What a user might write: a constant book of one level, sizes and some outcome."""
+    start = datetime(2024, 1, 1, tzinfo=UTC)
+    times = pl.datetime_range(
+        start, start + timedelta(seconds=step_s * (len(sizes) - 1)), f"{step_s}s", eager=True
+    )
+    book = {"bid_price_1": 99.99, "bid_size_1": 20_000.0, "ask_price_1": 100.01, "ask_size_1": 20_000.0}
+    return pl.DataFrame({"time": times, "symbol": "ABC", **book, "size": sizes, **columns})
+
+
+def features(model, books, side=1):
+    raw = raw_features(
+        books.bids, books.asks, np.zeros((len(books), len(model.signals))), model.levels, model.depth
+    )
+    return standardised(raw, side, model.scaling)
+
+
+def curve_on(model, curve, books, size):
+    """The curve at one signed size on each book, and its standard error."""
+    columns = np.kron(curve.basis.terms(np.array([abs(size)], float)), features(model, books, size))
+    return columns @ curve.coefficients.ravel(), np.sqrt(((columns @ curve.covariance) * columns).sum(1))
+
+
+def on_flat_book(curve, sizes):
+    """Only the constant varies from zero on a constant book."""
+    return curve.basis.terms(np.array(sizes, float)) @ curve.coefficients[:, 0]
+
+
+def relative_error(model, outcome, market, size):
+    """The root mean square over books, as a share of the truth's."""
+    books = market.books(500, seed=99)
+    truth = getattr(market, f"{outcome}_bps")(books, size)
+    fitted, _ = curve_on(model, model.curves[outcome], books, size)
+    return np.sqrt(np.mean((fitted - truth) ** 2) / np.mean(truth**2))
