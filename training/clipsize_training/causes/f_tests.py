@@ -1,0 +1,115 @@
+"""Granger's F test for every ordered pair of series: given all the others, none, or those the lasso picks.
+
+F = ((E₀ − E₁)/L) / (E₁/(n − k − 1)), where E₁ and E₀ are the squared errors of the effect's regression with
+and without the L lags of the cause, n counts its rows and k its terms with them.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.causes.lagged import RIDGE, Lagged, Regression, all_warnings, lagged
+from clipsize_training.causes.result import Causes, every_edge
+from clipsize_training.causes.series import Series, as_series, with_gaps_filled
+from clipsize_training.causes.significance import check_settings, variance_inflation
+from clipsize_training.causes.sparse import LONGEST_CHOSEN_LAG, add_causes, choose_lags, sparse_fit
+
+
+@dataclass(frozen=True)
+class FTests:
+    """Matrices [cause, effect], and the regressions whose errors show how volatility is shared."""
+
+    f: Floats
+    freedom: Ints
+    lags: Ints
+    fits: list[Regression]
+
+
+def granger(
+    data: Any,
+    lags: int | None = None,
+    *,
+    conditional: bool = True,
+    alpha: float = 0.05,
+    time: str | None = None,
+) -> Causes:
+    """Does the past of one series improve a linear forecast of another? The score is F.
+
+    A conditional test is given the past of every other series, so a chain a → b → c shows no link from a to
+    c. `lags` is chosen from the data if absent. `alpha` is the expected share of false significant edges.
+    """
+    check_settings(lags, alpha)
+    series = as_series(data, time)
+    terms_per_lag = len(series.values) if conditional else 2
+    lags = lags or choose_lags(series, terms_per_lag)
+    moments = lagged(series.values, lags, terms_per_lag * lags)
+    if not conditional:
+        own = [moments.regress(effect, terms) for effect, terms in enumerate(moments.blocks)]
+        return _causes("granger", series, moments, _given_fits(moments, own), alpha)
+    tests = _given_all(moments)
+    redundant = (np.diag(tests.fits[0].inverse) * moments.rows > 1e10).reshape(lags, -1).any(axis=0)
+    if redundant.any():
+        series = series.warned(
+            f"Exact combinations of one another: {', '.join(np.array(series.distinct_names)[redundant])}. "
+            "Given the rest, each adds little or nothing, which hides its links. Leave one out."
+        )
+    return _causes("granger", series, moments, tests, alpha)
+
+
+def lasso(data: Any, lags: int | None = None, *, alpha: float = 0.05, time: str | None = None) -> Causes:
+    """Granger's test given only the terms that the lasso keeps, so series may outnumber rows."""
+    check_settings(lags, alpha)
+    series = with_gaps_filled(as_series(data, time), lags or LONGEST_CHOSEN_LAG // 4)
+    lags = lags or choose_lags(series, 1 + len(series.values) // 10)
+    moments = lagged(series.values, lags, 3 * lags)
+    sparse = sparse_fit(moments, min(0.01, 0.1 / moments.blocks.size))
+    return _causes("lasso", series, moments, _given_fits(moments, sparse.fits), alpha)
+
+
+def _given_all(moments: Lagged) -> FTests:
+    """Every effect has the same terms, so one factorisation serves all pairs.
+
+    With the Gram matrix's inverse as WᵀW and z = W·Xᵀy, a cause lowers the error by the square of z's
+    projection on its own columns of W.
+    """
+    count, gram, blocks = moments.count, moments.gram, moments.blocks - moments.count
+    root = np.linalg.inv(np.linalg.cholesky(gram[count:, count:]))
+    explained = root @ gram[count:, :count]
+    errors = np.maximum(np.diag(gram)[:count] - (explained**2).sum(axis=0), RIDGE * moments.rows)
+    gains = ((np.linalg.qr(root.T[blocks].mT).Q.mT @ explained) ** 2).sum(axis=1)
+    freedom, inverse, coefficients = moments.rows - blocks.size - 1, root.T @ root, root.T @ explained
+    strongest = (coefficients**2 / np.diag(inverse)[:, None])[blocks].argmax(axis=1) + 1
+    terms = np.arange(count, len(gram))
+    fits = [Regression(terms, coefficients[:, i], inverse, errors[i], freedom) for i in range(count)]
+    return FTests(gains / moments.lags / (errors / freedom), np.full(gains.shape, freedom), strongest, fits)
+
+
+def _given_fits(moments: Lagged, fits: list[Regression]) -> FTests:
+    """Test each cause as an addition to what the effect's fit holds of the other series."""
+    count = moments.count
+    f, (freedom, lags) = np.zeros((count, count)), np.ones((2, count, count), dtype=np.int64)
+    for effect, fit in enumerate(fits):
+        owners = fit.terms % count
+        absent = np.setdiff1d(np.arange(count), owners)
+        for causes in [absent, *np.setdiff1d(owners, effect)[:, None]]:
+            added = add_causes(moments, effect, fit.terms[~np.isin(owners, causes)], moments.blocks[causes])
+            f[causes, effect], lags[causes, effect] = added.f, added.lags
+            freedom[causes, effect] = added.freedom
+    return FTests(f, freedom, lags, fits)
+
+
+def _causes(method: str, series: Series, moments: Lagged, tests: FTests, alpha: float) -> Causes:
+    inflation = variance_inflation(moments.shocks(tests.fits), moments.lags)[1:].mean(axis=0)
+    edges = every_edge(
+        series,
+        alpha,
+        scores=tests.f,
+        p_values=fdtrc(moments.lags, tests.freedom, tests.f),
+        robust_p_values=fdtrc(moments.lags, tests.freedom, tests.f / inflation),
+        lags=tests.lags,
+    )
+    warnings = all_warnings(series, moments.lags, moments.rows)
+    return Causes(method, series.names, moments.lags, moments.rows, alpha, edges, warnings)

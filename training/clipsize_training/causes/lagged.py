@@ -1,0 +1,145 @@
+"""One Gram matrix of every series at every lag, from which each lagged regression is solved.
+
+Column `lag · count + series` holds that series, `lag` steps back. The first `count` columns are thus the
+effects, and the rest are the *terms* that may explain them. Every regression has a constant.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from clipsize.arrays import Floats, Ints
+from clipsize.errors import ClipsizeError
+from clipsize_training.causes.series import MIN_ROWS, Series, complete_steps
+
+MAX_COLUMNS = 6_000
+SPARE_ROWS = 10
+RIDGE = 1e-12  # keeps terms solvable when one is an exact combination of others
+UNIT_ROOT_ROWS = 2_000
+UNIT_ROOT_CRITICAL = -2.86  # Dickey and Fuller's t at 5%, with a constant
+
+
+@dataclass(frozen=True)
+class Regression:
+    terms: Ints
+    coefficients: Floats
+    inverse: Floats  # of the terms' Gram matrix
+    squared_error: float
+    freedom: int
+
+    @property
+    def variance(self) -> float:
+        return self.squared_error / self.freedom
+
+    @property
+    def f_to_drop(self) -> Floats:
+        """Each term's squared t statistic."""
+        return self.coefficients**2 / (np.diag(self.inverse) * self.variance)
+
+
+@dataclass(frozen=True)
+class Lagged:
+    values: Floats
+    lags: int
+    steps: Ints
+    means: Floats
+    gram: Floats
+
+    @property
+    def count(self) -> int:
+        return len(self.values)
+
+    @property
+    def rows(self) -> int:
+        return len(self.steps)
+
+    @property
+    def blocks(self) -> Ints:
+        """The terms of each series, as [series, lag − 1]."""
+        return np.arange(self.count, len(self.gram)).reshape(self.lags, self.count).T
+
+    def regress(self, effect: int, terms: Ints) -> Regression:
+        root = np.linalg.inv(np.linalg.cholesky(self.gram[terms[:, None], terms]))
+        explained = root @ self.gram[terms, effect]
+        error = max(self.gram[effect, effect] - explained @ explained, RIDGE * self.rows)
+        return Regression(terms, explained @ root, root.T @ root, error, self.rows - len(terms) - 1)
+
+    def shocks(self, fits: list[Regression]) -> Floats:
+        """Each series less its fit, as [series, step]; zero at the steps that were not used."""
+        weights = np.eye(self.count, len(self.gram))
+        for effect, fit in enumerate(fits):
+            weights[effect, fit.terms] = -fit.coefficients
+        shocks, offsets = np.zeros_like(self.values), (weights @ self.means)[:, None]
+        for steps, window in windows(self.values, self.lags, self.steps):
+            shocks[:, steps] = weights @ window - offsets
+        return shocks
+
+
+def windows(values: Floats, lags: int, steps: Ints) -> Iterator[tuple[Ints | slice, Floats]]:
+    """Runs of the steps, each with its [column, step] matrix, small enough to stay in the cache."""
+    size = max(512, 2**17 // (len(values) * (lags + 1)))
+    for start in range(0, len(steps), size):
+        run = steps[start : start + size]
+        first, end = run[0], run[-1] + 1
+        if end - first == len(run):
+            yield slice(first, end), np.vstack([values[:, first - k : end - k] for k in range(lags + 1)])
+        else:
+            yield run, np.vstack([values[:, run - k] for k in range(lags + 1)])
+
+
+def lagged(values: Floats, lags: int, terms: int) -> Lagged:
+    """The moments over the steps with nothing missing, which must be enough for a fit of `terms` terms."""
+    steps, columns = usable_steps(values, lags, terms), len(values) * (lags + 1)
+    sums, gram = np.zeros(columns), np.zeros((columns, columns))
+    for _, window in windows(values, lags, steps):
+        sums += window.sum(axis=1)
+        gram += window @ window.T
+    gram -= np.outer(sums, sums / len(steps))
+    gram[np.diag_indices(columns)] += RIDGE * len(steps)
+    return Lagged(values, lags, steps, sums / len(steps), gram)
+
+
+def usable_steps(values: Floats, lags: int, terms: int) -> Ints:
+    if len(values) * (lags + 1) > MAX_COLUMNS:
+        raise ClipsizeError(
+            f"{len(values):,} series at {lags} lags are too many: series × (lags + 1) may be {MAX_COLUMNS:,}."
+        )
+    steps = complete_steps(values, lags)
+    if len(steps) < terms + SPARE_ROWS:
+        raise ClipsizeError(
+            f"{len(values)} series at {lags} lags need {terms + SPARE_ROWS:,} rows with no value missing in "
+            f"them or their lags, and there are {len(steps):,}. Use fewer lags or series. "
+            "The lasso method needs the fewest rows."
+        )
+    return steps
+
+
+def all_warnings(series: Series, lags: int, rows: int) -> tuple[str, ...]:
+    """What the user should know of a result that was fitted to `rows` of the series' steps."""
+    total = series.values.shape[1]
+    if lost := total - lags - rows:
+        series = series.warned(f"{lost:,} of {total:,} rows were not used: they or their lags have gaps.")
+    if drifting := [name for name, x in zip(series.distinct_names, series.values, strict=True) if _drifts(x)]:
+        series = series.warned(
+            f"Possibly non-stationary: {', '.join(drifting)}. Levels that wander or trend, as prices do, "
+            "give false links. Use their differences or returns."
+        )
+    return series.warnings
+
+
+def _drifts(values: Floats) -> bool:
+    """Whether a series trends (its correlation with time is beyond ½) or may have a unit root.
+
+    The latter is the augmented Dickey–Fuller test: in a regression on the series' own lags, the coefficients
+    do not sum to significantly less than 1. A long series is thinned first, which keeps a unit root and
+    removes the noise around it, such as a price's bounce between bid and ask.
+    """
+    known = values[:: max(len(values) // UNIT_ROOT_ROWS, 1)]
+    known = known[~np.isnan(known)]
+    if len(known) < MIN_ROWS or np.ptp(known) == 0:
+        return False
+    moments = lagged(known[None], round(len(known) ** (1 / 3) / 2), 0)
+    fit = moments.regress(0, moments.blocks[0])
+    wanders = fit.coefficients.sum() - 1 > UNIT_ROOT_CRITICAL * np.sqrt(fit.inverse.sum() * fit.variance)
+    return bool(wanders or abs(np.corrcoef(known, np.arange(len(known)))[0, 1]) > 0.5)

@@ -1,0 +1,132 @@
+"""Choosing the few terms that each series depends on, and how far back to look."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc, fdtri
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.causes.lagged import MAX_COLUMNS, RIDGE, Lagged, Regression, lagged
+from clipsize_training.causes.series import Series, complete_steps
+from clipsize_training.causes.significance import variance_inflation
+
+LONGEST_CHOSEN_LAG = 12
+
+
+@dataclass(frozen=True)
+class Addition:
+    """What each cause would add to a regression: F for all its lags together, and its strongest lag."""
+
+    f: Floats
+    freedom: int
+    lags: Ints
+
+
+@dataclass(frozen=True)
+class SparseFit:
+    fits: list[Regression]
+    inflation: Floats  # [lag, cause, effect]
+
+    def robust_f(self, effect: int) -> Floats:
+        fit = self.fits[effect]
+        return fit.f_to_drop / self.inflation[:, :, effect].ravel()[fit.terms]
+
+
+def add_causes(moments: Lagged, effect: int, given: Ints, blocks: Ints) -> Addition:
+    """Test each row of `blocks` alone, as an addition to the terms `given`."""
+    gram, width = moments.gram, blocks.shape[1]
+    root = np.linalg.inv(np.linalg.cholesky(gram[given[:, None], given]))
+    along, target = root @ gram[given[:, None], blocks[:, None, :]], root @ gram[given, effect]
+    spread = gram[blocks[:, :, None], blocks[:, None, :]] - along.mT @ along
+    inverse = np.linalg.inv(spread + RIDGE * moments.rows * np.eye(width))
+    covariance = gram[blocks, effect] - target @ along
+    coefficients = np.matvec(inverse, covariance)
+    gain = np.maximum(np.vecdot(coefficients, covariance), 0.0)
+    error = np.maximum(gram[effect, effect] - target @ target - gain, RIDGE * moments.rows)
+    freedom = moments.rows - len(given) - width - 1
+    strongest = np.argmax(coefficients**2 / np.diagonal(inverse, axis1=1, axis2=2), axis=1) + 1
+    return Addition(gain / width / (error / freedom), freedom, strongest)
+
+
+def sparse_fit(moments: Lagged, level: float) -> SparseFit:
+    """Regress each series on its own lags and on the other terms that are significant at `level`.
+
+    The lasso proposes terms, and stepwise tests settle them, since its shrinkage lets false ones in.
+    """
+    proposals = [moments.regress(effect, _propose(moments, effect)) for effect in range(moments.count)]
+    inflation = variance_inflation(moments.shocks(proposals), moments.lags)
+    fits = [
+        _stepwise(moments, effect, proposal.terms, inflation[:, :, effect].ravel(), level)
+        for effect, proposal in enumerate(proposals)
+    ]
+    return SparseFit(fits, inflation)
+
+
+def _most_terms(moments: Lagged) -> int:
+    return max(moments.lags + 1, (moments.rows - moments.lags) // 3)
+
+
+def _propose(moments: Lagged, effect: int) -> Ints:
+    """Own lags, the lasso's support at the penalty σ·√(log(terms)/rows), and causes significant as a whole.
+
+    The last matter where an effect follows the changes of a slow series: no one lag then stands out.
+    """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import lars_path_gram
+
+    count, own, room = moments.count, moments.blocks[effect], _most_terms(moments)
+    variance = moments.regress(effect, own).variance
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it drops collinear terms
+        _, support, _ = lars_path_gram(
+            moments.gram[count:, effect],
+            moments.gram[count:, count:],
+            n_samples=moments.rows,
+            alpha_min=np.sqrt(variance * np.log(moments.blocks.size) / moments.rows),
+            max_iter=min(room - moments.lags, 100),
+            method="lasso",
+            return_path=False,
+        )
+    terms = np.union1d(own, np.array(support, dtype=np.int64) + count)
+    added = add_causes(moments, effect, terms, moments.blocks)
+    whole = np.union1d(terms, moments.blocks[fdtrc(moments.lags, added.freedom, added.f) < 0.01 / count])
+    return whole if len(whole) <= room else terms
+
+
+def _stepwise(moments: Lagged, effect: int, terms: Ints, inflation: Floats, level: float) -> Regression:
+    """Drop the weakest term while it is not significant, else add the strongest while it is."""
+    seen = set()
+    while terms.tobytes() not in seen:
+        seen.add(terms.tobytes())
+        fit = moments.regress(effect, terms)
+        critical = fdtri(1, fit.freedom, 1 - level)
+        kept = np.where(terms % moments.count == effect, np.inf, fit.f_to_drop / inflation[terms])
+        others = np.setdiff1d(moments.blocks, terms)
+        if kept.min() < critical:
+            terms = np.delete(terms, kept.argmin())
+        elif len(others) and len(terms) < _most_terms(moments):
+            gains = add_causes(moments, effect, terms, others[:, None]).f / inflation[others]
+            terms = np.union1d(terms, others[gains.argmax()]) if gains.max() > critical else terms
+    return fit
+
+
+def choose_lags(series: Series, terms_per_lag: int) -> int:
+    """The longest lag at which any term is significant, at 1% for all terms together.
+
+    An information criterion charges a lag for every pair of series, so it misses one late link among many.
+    The search stops at lags that would leave under three rows for each term, or lose most rows to gaps.
+    """
+    count, most_rows = len(series.values), len(complete_steps(series.values, 1))
+    longest = min(LONGEST_CHOSEN_LAG, MAX_COLUMNS // 3 // count)
+    while longest > 1 and len(complete_steps(series.values, longest)) < max(
+        3 * terms_per_lag * longest, 10 * longest, most_rows / 4
+    ):
+        longest -= 1
+    if longest <= 1:
+        return 1
+    level = 0.01 / (count * count * longest)
+    sparse = sparse_fit(lagged(series.values, longest, 2 * longest), level)
+    return max(
+        int(fit.terms[fdtrc(1, fit.freedom, sparse.robust_f(effect)) <= level].max(initial=count)) // count
+        for effect, fit in enumerate(sparse.fits)
+    )

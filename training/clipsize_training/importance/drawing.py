@@ -1,0 +1,46 @@
+"""Importances as bars, the largest on top, each with a 95% interval."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from clipsize.arrays import Floats, Ints
+from clipsize_training.importance.permutation import PermutationImportance
+from clipsize_training.importance.shapley import ShapleyImportance
+
+MOST_BARS = 20
+MAIN, FAINT = "#1f5fa8", "#a9b8ca"
+
+
+def draw_shapley(importance: ShapleyImportance, axes: Axes) -> None:
+    order = _ranked(importance.values, list(importance.names), axes)
+    _bars(axes, 0, 0.7, importance.values[order], importance.std_errors[order], MAIN)
+    axes.set_xlabel("Squared error removed")
+
+
+def draw_permutation(importance: PermutationImportance, axes: Axes) -> None:
+    labels = [
+        name + " (overfit)" * bool(flag)
+        for name, flag in zip(importance.names, importance.overfit, strict=True)
+    ]
+    order = _ranked(np.maximum(importance.train, importance.test), labels, axes)
+    _bars(
+        axes, -0.2, 0.4, importance.train[order], importance.train_std_errors[order], FAINT, "training rows"
+    )
+    _bars(axes, 0.2, 0.4, importance.test[order], importance.test_std_errors[order], MAIN, "test rows")
+    axes.set_xlabel("Rise in squared error when shuffled")
+    axes.legend(frameon=False, loc="lower right")
+
+
+def _ranked(values: Floats, labels: list[str], axes: Axes) -> Ints:
+    order = np.argsort(-values, kind="stable")[:MOST_BARS]
+    axes.set_yticks(range(len(order)), [labels[place] for place in order], parse_math=False)
+    axes.set_ylim(len(order) - 0.4, -0.6)
+    axes.axvline(0, color="#555555", linewidth=0.8)
+    return order
+
+
+def _bars(
+    axes: Axes, shift: float, height: float, values: Floats, errors: Floats, colour: str, label: str = ""
+) -> None:
+    places, whiskers = np.arange(len(values)) + shift, {"elinewidth": 0.8}
+    axes.barh(places, values, height, xerr=1.96 * errors, color=colour, label=label, error_kw=whiskers)

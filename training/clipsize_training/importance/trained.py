@@ -1,0 +1,91 @@
+"""One outcome of a trained clipsize model as a predictor, with the rows of an order table that test it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.bulk import mirrored, raw_features, standardised
+from clipsize.model import SIGNAL_PREFIX, Curve, Model
+from clipsize.network import Runner
+from clipsize_training.market.contract import book_columns
+from clipsize_training.orders.books import Books
+
+LABELS = {"drift": "move_bps", "effect": "move_bps", "exit": "exit_bps", "slippage": "slippage_bps"}
+
+
+@dataclass(frozen=True)
+class OutcomeProblem:
+    """`features` are the model's own without the constant, as each order's side sees them, then `size`."""
+
+    predict: Callable[[Floats], Floats]
+    features: Floats
+    target: Floats
+    names: tuple[str, ...]
+
+
+def outcomes(model: Model) -> list[str]:
+    return ["drift"] * bool(model.drift) + list(model.curves)
+
+
+def outcome_problem(model: Model, orders: pl.DataFrame, outcome: str) -> OutcomeProblem:
+    """`drift` is tested on clock samples, if there are any, and has no size. `effect` is tested on the move
+    of real orders, less the drift. A curve is tested only on the sizes and sides that it covers.
+    """
+    if outcome not in outcomes(model):
+        raise ClipsizeError(
+            f"The model {model.name} has no {outcome!r}. It has: {', '.join(outcomes(model))}."
+        )
+    label, signals = LABELS[outcome], [SIGNAL_PREFIX + name for name in model.signals]
+    state = [*book_columns(model.levels), *signals]
+    if absent := [name for name in [*state, "size", label] if name not in orders.columns]:
+        raise ClipsizeError(f"The order table needs {', '.join(absent)} to test this model.")
+    orders = orders.filter(pl.col(label).is_finite())
+    if "time" in orders.columns:
+        orders = orders.sort("time", maintain_order=True)
+    size = pl.col("size")
+    if curve := model.curves.get(outcome):
+        covered = [1 if side == "buy" else -1 for side in curve.sides]
+        orders = orders.filter(size.sign().cast(pl.Int8).is_in(covered), size.abs() <= curve.max_size)
+    elif (orders["size"] == 0).any():
+        orders = orders.filter(size == 0)
+
+    books = Books.from_frame(orders[book_columns(model.levels)].fill_null(0))
+    values = orders[signals].to_numpy() if signals else books.signals
+    raw = raw_features(books.bids, books.asks, values, model.levels, model.depth)
+    valid = np.isfinite(raw).all(axis=1)
+    raw, sizes, target = raw[valid], orders["size"].to_numpy()[valid], orders[label].to_numpy()[valid]
+    if not curve:
+        return OutcomeProblem(_drift(model), raw[:, 1:], target, model.features[1:])
+    if outcome == "effect":
+        target = np.sign(sizes) * (target - _drift(model)(raw[:, 1:]))
+    features = np.c_[np.where(sizes[:, None] < 0, mirrored(raw), raw)[:, 1:], np.abs(sizes)]
+    return OutcomeProblem(_curve(model, curve), features, target, (*model.features[1:], "size"))
+
+
+def _with_constant(features: Floats) -> Floats:
+    return np.column_stack([np.ones(len(features)), features])
+
+
+def _drift(model: Model) -> Callable[[Floats], Floats]:
+    drift = model.drift
+    coefficients = drift.coefficients if drift else np.zeros(len(model.features))
+    network = Runner(model) if drift and drift.network else None
+
+    def predict(features: Floats) -> Floats:
+        raw = _with_constant(features)
+        return standardised(raw, 1, model.scaling) @ coefficients + (network(raw) if network else 0.0)
+
+    return predict
+
+
+def _curve(model: Model, curve: Curve) -> Callable[[Floats], Floats]:
+    def predict(features: Floats) -> Floats:
+        x = standardised(_with_constant(features[:, :-1]), 1, model.scaling)
+        predicted: Floats = np.vecdot(x @ curve.coefficients.T, curve.basis.terms(features[:, -1]))
+        return predicted
+
+    return predict
