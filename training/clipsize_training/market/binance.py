@@ -16,7 +16,7 @@ from clipsize_training.market.symbols import parted
 from clipsize_training.tables import line_blocks, opened
 
 REBUILT_LEVELS = 20  # as in Binance's deepest stream of snapshots
-REORDER_MS = 5_000
+REORDER_NS = 5 * 10**9
 """How long a message about the book waits for those with earlier update numbers."""
 _LINE = re.compile(rb'\s*(\d+) +\{\s*"(?:stream|lastUpdateId)"')
 
@@ -37,7 +37,7 @@ def read(paths: Sequence[Path]) -> Iterator[Chunk]:
     has_depth = any(b"lastUpdateId" in block for path in paths for block in line_blocks(path, 1 << 20))
     feeds: dict[str, _Feed] = defaultdict(lambda: _Feed(has_depth))
     for path in paths:
-        for books, trades in message_batches(path):
+        for books, trades, others in message_batches(path):
             for (symbol,), rows in parted(trades, "symbol"):
                 yield feeds[symbol].trades(symbol, rows)
             if books["symbol"].has_nulls():
@@ -50,6 +50,8 @@ def read(paths: Sequence[Path]) -> Iterator[Chunk]:
                 books = books.with_columns(pl.col("symbol").fill_null(symbols.pop()))
             for (symbol,), rows in parted(books, "symbol"):
                 yield from feeds[symbol].books(symbol, rows)
+            if feeds:
+                yield Chunk(next(iter(feeds)), skipped={"other_message": others})
     for symbol, feed in feeds.items():
         yield from feed.books(symbol, None)
 
@@ -67,74 +69,79 @@ class _Feed:
         self._has_depth = has_depth
         self._rebuilder = Rebuilder(REBUILT_LEVELS if has_depth else 1)
         self._waiting: list[pl.DataFrame] = []
-        self._last_trade = self._last_update = self._last_depth = -1
-        self._is_whole = not has_depth
+        self._has_fills = False
+        self._last_trade = -1
+        self._last: dict[str, int] = {"place": -1, "time_ns": 0, "depth": -1, "snapshot": -1, "whole": False}
 
     def trades(self, symbol: str, rows: pl.DataFrame) -> Chunk:
-        """Other kinds than MARKET, such as the insurance fund's, never met the book."""
-        is_new = pl.col("id") > pl.col("id").cum_max().shift().fill_null(-1).clip(self._last_trade)
-        new = rows.filter(is_new)
-        self._last_trade = new["id"][-1] if new.height else self._last_trade
-        trades = new.filter(pl.col("type").fill_null("MARKET") == "MARKET").select(
-            time=(pl.col("time_ms") * 10**6).cast(TIME),
-            side=pl.when("buyer_rested").then(-1).otherwise(1).cast(pl.Int8),
-            price="price",
-            size="size",
+        """Trades not at market, such as the insurance fund's, never met the book."""
+        self._has_fills |= not rows["aggregated"].all()
+        new = rows.filter(pl.col("aggregated") != self._has_fills).filter(
+            pl.col("id").is_null() | ((pl.col("id") > self._last_trade) & pl.col("id").is_first_distinct())
+        )
+        self._last_trade = int(new["id"].drop_nulls().to_numpy().max(initial=self._last_trade))
+        trades = new.filter("at_market").select(
+            pl.col("time_ns").cast(TIME).alias("time"), "side", "price", "size"
         )
         skipped = {"repeated_trade": rows.height - new.height, "not_at_market": new.height - trades.height}
         return Chunk(symbol, trades=trades, skipped=skipped)
 
     def books(self, symbol: str, rows: pl.DataFrame | None) -> Iterator[Chunk]:
         """None ends the capture."""
-        messages = self._in_order(rows)
-        if messages.is_empty():
-            return
-        whole, breaks_ns = self._follow_numbers(messages)
-        yield Chunk(symbol, breaks_ns=breaks_ns, dropped_books={"book_without_snapshot": int((~whole).sum())})
-        for books in self._rebuilder.books(_updates(messages.filter(whole))):
-            yield Chunk(symbol, books=books)
-
-    def _in_order(self, rows: pl.DataFrame | None) -> pl.DataFrame:
         if rows is not None:
             self._waiting.append(rows if self._has_depth else rows.filter(kind=TICKER))
         if not self._waiting:
-            return pl.DataFrame()
+            return
         # At one update number, depth and snapshot follow the ticker. A spot snapshot has no time of its own.
-        place = pl.col("update") * 4 + pl.col("kind")
-        messages = pl.concat(self._waiting).filter(place > self._last_update).sort(place)
-        messages = messages.with_columns(pl.col("time_ms").backward_fill())
-        is_due = pl.col("time_ms") <= pl.col("time_ms").max() - (0 if rows is None else REORDER_MS)
-        due = messages.select(is_due.fill_null(False).cum_min().sum()).item()
-        self._waiting = [messages[due:]]
-        if due:
-            self._last_update = messages[due - 1].select(place).item()
-        return messages[:due]
+        place = (pl.col("update") * 4 + pl.col("kind")).alias("place")
+        waiting = pl.concat(self._waiting).filter(place > self._last["place"], place.is_first_distinct())
+        waiting = waiting.sort(place).with_columns(pl.col("time_ns").backward_fill())
+        is_due = pl.col("time_ns") <= pl.col("time_ns").max() - (0 if rows is None else REORDER_NS)
+        due = waiting.select(is_due.fill_null(False).cum_min().sum()).item()
+        self._waiting = [waiting[due:]]
+        if not due:
+            return
+        messages = self._judged(waiting.with_columns(place))[:due]
+        self._last = messages.select(list(self._last)).row(-1, named=True)
+        whole = messages.filter("whole")
+        lost = {"book_not_in_sync": messages.height - whole.height}
+        yield Chunk(symbol, breaks_ns=messages["break_ns"].drop_nulls().to_list(), dropped_books=lost)
+        for books in self._rebuilder.books(_updates(whole)):
+            yield Chunk(symbol, books=books)
 
-    def _follow_numbers(self, messages: pl.DataFrame) -> tuple[np.ndarray, list[int]]:
-        """Which messages find the book whole, and the times at which it was last so before each loss."""
-        kind, time_ns = messages["kind"].to_numpy(), messages["time_ms"].to_numpy() * 10**6
-        deep = np.flatnonzero(kind != TICKER)
-        reached = np.append(self._last_depth, messages["update"].to_numpy()[deep])
-        self._last_depth = int(reached[-1])
-        lost = np.zeros(len(kind), np.bool_)
-        lost[deep] = (kind[deep] == DEPTH) & (
-            messages["previous"].fill_null(0).to_numpy()[deep] > reached[:-1]
+    def _judged(self, messages: pl.DataFrame) -> pl.DataFrame:
+        """Add whether the book is `whole` at each message, and `break_ns` where it stops being so.
+
+        The next depth message covers every update after its `previous`. If that is the last depth message,
+        none was lost. If it is no later than the last snapshot, none was lost since that.
+        """
+        if not self._has_depth:
+            return messages.with_columns(depth=-1, snapshot=-1, whole=True, break_ns=None)
+
+        def latest(kind: int, name: str) -> pl.Expr:
+            updates = pl.when(pl.col("kind") == kind).then("update")
+            return updates.forward_fill().fill_null(self._last[name]).alias(name)
+
+        def before(name: str) -> pl.Expr:
+            return pl.col(name).shift(fill_value=self._last[name])
+
+        covered_from = pl.when(pl.col("kind") == DEPTH).then("previous").backward_fill()
+        broken = (covered_from > before("depth")).fill_null(True)
+        verdict = pl.when(covered_from <= pl.col("snapshot")).then(True).when(broken).then(False)
+        return (
+            messages.with_columns(latest(DEPTH, "depth"), latest(SNAPSHOT, "snapshot"))
+            .with_columns(whole=verdict.forward_fill().fill_null(self._last["whole"]))
+            .with_columns(break_ns=pl.when(broken & before("whole")).then(before("time_ns")))
         )
-        verdicts = pl.when(pl.Series(lost)).then(False).when(pl.col("kind") == SNAPSHOT).then(True)
-        whole = messages.select(verdicts.forward_fill().fill_null(self._is_whole)).to_series().to_numpy()
-        ended = lost & np.append(self._is_whole, whole[:-1])
-        self._is_whole = bool(whole[-1])
-        return whole, np.append(self._rebuilder.last_ns, time_ns[:-1])[ended].tolist()
 
 
 def _updates(messages: pl.DataFrame) -> Updates:
-    """A message's `values` are the price and size of each of its bids, and then of each of its asks."""
     values = messages["values"].explode(empty_as_null=False).to_numpy()
     counts, kind = messages["values"].list.len().to_numpy().astype(np.int64) // 2, messages["kind"].to_numpy()
     message = np.repeat(np.arange(len(counts)), counts)
     place = np.arange(len(message)) - (np.cumsum(counts) - counts)[message]
     return Updates.of(
-        time_ns=messages["time_ms"].to_numpy()[message] * 10**6,
+        time_ns=messages["time_ns"].to_numpy()[message],
         action=np.where(kind == TICKER, SET_BEST, SET)[message],
         side=np.where(place < messages["bids"].to_numpy()[message], BID, ASK),
         price=values[::2],

@@ -1,7 +1,8 @@
 """Decoding the lines of a Binance capture into a table of book messages and one of trades."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -11,85 +12,100 @@ from clipsize_training.tables import line_blocks
 TICKER, DEPTH, SNAPSHOT = range(3)
 _LEVELS = pl.List(pl.List(pl.String))
 _TIMES = {"T": pl.Int64, "E": pl.Int64}
-_TRADE = {"s": pl.String, "t": pl.Int64, "p": pl.String, "q": pl.String, "X": pl.String, "m": pl.Boolean}
-_TICKER = {"s": pl.String, "u": pl.Int64, **dict.fromkeys("bBaA", pl.String)}
+_TRADE = {"t": pl.Int64, "l": pl.Int64, "m": pl.Boolean, **dict.fromkeys("spqX", pl.String)}
+_TICKER = {"u": pl.Int64, **dict.fromkeys("sbBaA", pl.String)}
 _DEPTH = {"s": pl.String, "u": pl.Int64, "U": pl.Int64, "pu": pl.Int64, "b": _LEVELS, "a": _LEVELS}
 _SNAPSHOT = {"symbol": pl.String, "lastUpdateId": pl.Int64, "bids": _LEVELS, "asks": _LEVELS}
-_TIME_MS = pl.coalesce("T", "E").alias("time_ms")
+# The matching engine's time. Spot depth has only the event's, and a spot ticker has none.
+_TIME_NS = (pl.coalesce("T", "E") * 10**6).alias("time_ns")
 
 
-def message_batches(path: Path) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+class Messages(NamedTuple):
+    books: pl.DataFrame
+    """time_ns, symbol, kind, its last `update` number, the `previous` depth message's, and `values`: the
+    price and size of each of its `bids` (a count), and then of each of its asks."""
+    trades: pl.DataFrame
+    """time_ns, symbol, id, aggregated, at_market, side, price, size."""
+    others: int
+
+
+def message_batches(path: Path) -> Iterator[Messages]:
     first_line = 1
     for block in line_blocks(path):
-        try:
-            yield _decode(block)
-        except pl.exceptions.PolarsError:
-            lines = block.split(b"\n")
-            row = first_line + _first_bad(lines)
-            raise ClipsizeError(
-                f"{path}, row {row}: not `<local time> <json>` as Binance sends it. Is it cut off?"
-            ) from None
+        messages = _decode(block)
+        if messages is None:
+            row = first_line + _first_bad(block.splitlines(keepends=True))
+            raise ClipsizeError(f"{path}, row {row}: not a time and a whole Binance message. Is it cut off?")
+        yield messages
         first_line += block.count(b"\n")
 
 
 def _first_bad(lines: list[bytes]) -> int:
-    if len(lines) == 1:
-        return 0
     half = len(lines) // 2
+    if not half:
+        return 0
+    return (
+        _first_bad(lines[:half])
+        if _decode(b"".join(lines[:half])) is None
+        else half + _first_bad(lines[half:])
+    )
+
+
+def _decode(block: bytes) -> Messages | None:
     try:
-        _decode(b"\n".join(lines[:half]) + b"\n")
+        lines = pl.read_lines(block).to_series().str.strip_chars_start("0123456789 ")
+        lines = lines.filter(lines != "")
+        # `@depth20` and its like are snapshots of a few levels, though they call themselves updates.
+        patterns = ('@(?:trade|aggTrade)"', '@bookTicker"', '@depth[@"]')
+        is_trade, is_ticker, is_depth = (lines.str.contains(pattern) for pattern in patterns)
+        trades = _trades(lines.filter(is_trade))
+        streamed = [_tickers(lines.filter(is_ticker)), _depth(lines.filter(is_depth))]
+        snapshots = _snapshots(lines.filter(~(is_trade | is_ticker | is_depth)))
     except pl.exceptions.PolarsError:
-        return _first_bad(lines[:half])
-    return half + _first_bad(lines[half:])
+        return None
+    if any(column.has_nulls() for frame in (trades.drop("id"), *streamed) for column in frame):
+        return None
+    books = pl.concat([*streamed, snapshots], how="vertical_relaxed")
+    return Messages(books, trades, len(lines) - books.height - trades.height)
 
 
-def _decode(block: bytes) -> tuple[pl.DataFrame, pl.DataFrame]:
-    lines = pl.read_lines(block).to_series().str.strip_chars_start("0123456789 ")
-    lines = lines.filter(lines != "")
-    start = lines.str.head(80)
-    streams = {"trade": '@trade"', "ticker": '@bookTicker"', "depth": '@depth[@"]'}
-    found = {name: start.str.contains(pattern) for name, pattern in streams.items()}
+def _data(lines: pl.Series, fields: Mapping[str, Any]) -> pl.DataFrame:
+    decoded = lines.str.json_decode(pl.Struct({"data": pl.Struct({**fields, **_TIMES})}))
+    return decoded.struct.field("data").struct.unnest()
 
-    def fields(name: str, schema: dict[str, pl.DataType]) -> pl.DataFrame:
-        decoded = lines.filter(found[name]).str.json_decode(pl.Struct({"data": pl.Struct(schema | _TIMES)}))
-        return decoded.struct.field("data").struct.unnest()
 
-    trades = fields("trade", _TRADE).select(
-        _TIME_MS,
+def _trades(lines: pl.Series) -> pl.DataFrame:
+    return _data(lines, _TRADE).select(
+        _TIME_NS,
         symbol="s",
-        id="t",
-        type="X",
-        buyer_rested="m",
+        id=pl.coalesce("t", "l"),
+        aggregated=pl.col("l").is_not_null(),
+        at_market=pl.col("X").fill_null("MARKET") == "MARKET",
+        side=1 - 2 * pl.col("m").cast(pl.Int8),  # m: the buyer's was the resting order
         price=pl.col("p").cast(pl.Float64),
         size=pl.col("q").cast(pl.Float64),
     )
-    tickers = fields("ticker", _TICKER).select(
-        _TIME_MS,
-        symbol="s",
-        kind=TICKER,
-        update="u",
-        previous=None,
-        bids=1,
-        values=pl.concat_list(pl.col("b", "B", "a", "A").cast(pl.Float64)),
+
+
+def _tickers(lines: pl.Series) -> pl.DataFrame:
+    values = pl.concat_list(pl.col("b", "B", "a", "A").cast(pl.Float64))
+    timed = _data(lines, _TICKER).filter(_TIME_NS.is_not_null())
+    return timed.select(_TIME_NS, symbol="s", kind=TICKER, update="u", previous=0, bids=1, values=values)
+
+
+def _depth(lines: pl.Series) -> pl.DataFrame:
+    previous = pl.coalesce("pu", pl.col("U") - 1)
+    messages = _data(lines, _DEPTH)
+    return messages.select(
+        _TIME_NS, symbol="s", kind=DEPTH, update="u", previous=previous, **_levels("b", "a")
     )
-    depth = fields("depth", _DEPTH).select(
-        _TIME_MS,
-        symbol="s",
-        kind=DEPTH,
-        update="u",
-        previous=pl.coalesce("pu", pl.col("U") - 1),
-        **_levels("b", "a"),
+
+
+def _snapshots(lines: pl.Series) -> pl.DataFrame:
+    messages = lines.str.json_decode(pl.Struct(_SNAPSHOT | _TIMES)).struct.unnest()
+    return messages.drop_nulls(["lastUpdateId", "bids", "asks"]).select(
+        _TIME_NS, "symbol", kind=SNAPSHOT, update="lastUpdateId", previous=0, **_levels("bids", "asks")
     )
-    others = lines.filter(~(found["trade"] | found["ticker"] | found["depth"]))
-    snapshots = (
-        others.str.json_decode(pl.Struct(_SNAPSHOT | _TIMES))
-        .struct.unnest()
-        .drop_nulls("lastUpdateId")
-        .select(
-            _TIME_MS, "symbol", kind=SNAPSHOT, update="lastUpdateId", previous=None, **_levels("bids", "asks")
-        )
-    )
-    return pl.concat([tickers.drop_nulls("time_ms"), depth, snapshots], how="vertical_relaxed"), trades
 
 
 def _levels(bids: str, asks: str) -> dict[str, pl.Expr]:

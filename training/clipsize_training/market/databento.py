@@ -13,7 +13,7 @@ from clipsize.arrays import Bools
 from clipsize_training.market.contract import TIME, Chunk, Format, book_columns
 from clipsize_training.market.dbn import dbn_batches, is_dbn
 from clipsize_training.market.rebuild import ASK, BID, Rebuilder, Updates
-from clipsize_training.market.resting import CANCEL, OTHER, PLACE, QUOTE, RestingOrders
+from clipsize_training.market.resting import CANCEL, MODIFY, OTHER, PLACE, QUOTE, RestingOrders
 from clipsize_training.market.symbols import parted
 from clipsize_training.tables import Header, Kind, read_batches, read_header, refuse_empty, refuse_rows
 
@@ -97,7 +97,9 @@ def _table_batches(header: Header, block_bytes: int) -> Iterator[pl.DataFrame]:
 def _has_decimal_prices(header: Header) -> bool:
     """Whether prices are in currency. Otherwise they are whole billionths, and so large."""
     if header.is_parquet:
-        return not pl.read_parquet_schema(header.path)[header.find("price")].is_integer()
+        return (
+            not pl.scan_parquet(header.path, glob=False).collect_schema()[header.find("price")].is_integer()
+        )
     position = header.names.index(header.find("price"))
     cells = [row[position].lstrip("-") for row in header.sample if len(row) > position and row[position]]
     return not all(map(str.isdecimal, cells)) or max(map(len, cells), default=0) < 7
@@ -123,7 +125,7 @@ class _Feed:
         self.received_ns = 0
         self._empty = Chunk(symbol, venue=venue, book_price_divisor=PRICE_DIVISOR)
         self._rebuilder, self._orders = Rebuilder(REBUILT_LEVELS), RestingOrders()
-        self._last_trade_ns = 0
+        self._last_ns = self._last_trade_ns = 0
         self._has_sides = self._in_snapshot = self._is_proven = False
         self._is_whole = True
 
@@ -138,6 +140,7 @@ class _Feed:
             yield from self._rebuilt_books(rows)
         elif _LEVELS[0] in rows.columns:
             yield self._given_books(rows)
+        self._last_ns = rows["time"][-1]
 
     def _trades(self, rows: pl.DataFrame) -> Chunk:
         """Where a venue reports aggressors, a trade with none is an auction or met a hidden order."""
@@ -169,19 +172,15 @@ class _Feed:
         return replace(
             self._empty,
             books=books.filter(~doubtful) if doubtful.any() else books,
-            breaks_ns=time_ns[doubtful & ~np.append(False, doubtful[:-1])].tolist(),
-            dropped_books={"book_after_lost_update": int(doubtful.sum())},
+            breaks_ns=self._breaks_ns(rows, ~doubtful),
+            dropped_books={"book_not_in_sync": int(doubtful.sum())},
         )
 
     def _rebuilt_books(self, rows: pl.DataFrame) -> Iterator[Chunk]:
-        places = _is("action", "A") | _is("action", "M")
-        action = (
-            pl.when(_is("side", "N") | ~(places | _is("action", "C")))
-            .then(OTHER)
-            .when(_flag(F_TOB))
-            .then(QUOTE)
-            .otherwise(pl.when(places).then(PLACE).otherwise(CANCEL))
-        )
+        action = pl.lit(OTHER, pl.Int8)
+        for letter, meaning in (("A", PLACE), ("M", MODIFY), ("C", CANCEL)):
+            action = pl.when(_is("action", letter) & ~_is("side", "N")).then(meaning).otherwise(action)
+        action = pl.when(_flag(F_TOB) & (action == PLACE)).then(QUOTE).otherwise(action)
         snapshot = _flag(F_SNAPSHOT)
         records = rows.select(
             pl.col("price").fill_null(0),
@@ -198,12 +197,16 @@ class _Feed:
         whole = self._whole(
             updates.clears, rows.select(_flag(F_MAYBE_BAD_BOOK)).to_series().to_numpy(), unknown
         )
-        lost = ~whole & np.append(True, whole[:-1])
-        dropped = {"book_after_lost_update": int((updates.completes & ~whole).sum())}
-        yield replace(self._empty, breaks_ns=updates.time_ns[lost].tolist(), dropped_books=dropped)
+        dropped = {"book_not_in_sync": int((updates.completes & ~whole).sum())}
+        yield replace(self._empty, breaks_ns=self._breaks_ns(rows, whole), dropped_books=dropped)
         changes.completes[changes.completes] = whole[updates.completes]
         for books in self._rebuilder.books(changes):
             yield replace(self._empty, books=books)
+
+    def _breaks_ns(self, rows: pl.DataFrame, whole: Bools) -> list[int]:
+        """The time of the record before each run of those that follow a lost update."""
+        lost = np.flatnonzero(~whole & np.append(True, whole[:-1]))
+        return [rows["time"][int(at) - 1] if at else self._last_ns for at in lost]
 
     def _whole(self, clears: Bools, doubtful: Bools, unknown: Bools) -> Bools:
         """Whether we hold every order after each record. Once some are lost, only a fresh start cures it."""

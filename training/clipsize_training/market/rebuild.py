@@ -60,18 +60,19 @@ class Rebuilder:
         )
 
     def books(self, updates: Updates) -> Iterator[pl.DataFrame]:
-        """The best levels after each complete event that changed them."""
+        """The best levels after each complete event that changed them; of those at one time, the last."""
         # Sorting by time must not put a state before the one that it grew from.
         times_ns = np.maximum(np.maximum.accumulate(updates.time_ns), self.last_ns)
+        updates = updates._replace(time_ns=times_ns)
         self.last_ns = int(times_ns.max(initial=self.last_ns))
         names, done = book_columns(self.levels), 0
         rows = min(CHUNK_VALUES // len(names), int(updates.completes.sum()) + 1)
         while done < len(times_ns):
             self._make_room()
-            values, shown_at = np.empty((len(names), rows)), np.empty(rows, np.int64)
-            done, shown = _replay(updates, done, self._ladders, values, shown_at)
+            values, shown_ns = np.empty((len(names), rows)), np.empty(rows, np.int64)
+            done, shown = _replay(updates, done, self._ladders, values, shown_ns)
             if shown:
-                time = pl.Series("time", times_ns[shown_at[:shown]]).cast(TIME)
+                time = pl.Series("time", shown_ns[:shown]).cast(TIME)
                 yield pl.DataFrame([time, *map(pl.Series, names, values[:, :shown])])
 
     def _make_room(self) -> None:
@@ -82,11 +83,11 @@ class Rebuilder:
 
 
 @compiled
-def _replay(updates: Updates, start: int, book: Ladders, values: Floats, shown_at: Ints) -> tuple[int, int]:
+def _replay(updates: Updates, start: int, book: Ladders, values: Floats, shown_ns: Ints) -> tuple[int, int]:
     """Apply updates until they end or room runs out. Returns the next update and the rows shown."""
     levels, shown = values.shape[0] // 4, 0
     for i in range(start, len(updates.action)):
-        if shown == len(shown_at) or max(book.count[BID], book.count[ASK]) == book.rank.shape[1]:
+        if shown == len(shown_ns) or max(book.count[BID], book.count[ASK]) == book.rank.shape[1]:
             return i, shown
         if updates.clears[i]:
             book.count[BID] = book.count[ASK] = 0
@@ -96,8 +97,10 @@ def _replay(updates: Updates, start: int, book: Ladders, values: Floats, shown_a
             if 0 <= depth < levels:
                 book.changed[0] = True
         if updates.completes[i] and book.changed[0]:
+            if shown and shown_ns[shown - 1] == updates.time_ns[i]:
+                shown -= 1
             _show(book, values, shown)
-            shown_at[shown], book.changed[0] = i, False
+            shown_ns[shown], book.changed[0] = updates.time_ns[i], False
             shown += 1
     return len(updates.action), shown
 

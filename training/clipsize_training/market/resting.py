@@ -9,8 +9,8 @@ from clipsize.arrays import Bools, Floats, Ints
 from clipsize.kernel.jit import compiled
 from clipsize_training.market.rebuild import ADD, NOTHING, SET_ONLY, Updates
 
-PLACE, CANCEL, QUOTE, OTHER = range(4)
-"""What a record does: add or replace an order; take its size off one; replace a whole side; nothing."""
+PLACE, MODIFY, CANCEL, QUOTE, OTHER = range(5)
+"""What a record does: add an order; replace one; take its size off one; replace a whole side; nothing."""
 
 
 class Orders(NamedTuple):
@@ -29,7 +29,7 @@ class RestingOrders:
         self._orders = Orders(np.empty(0, np.int8), np.empty(0), np.empty(0))
 
     def level_changes(self, records: Updates, order_ids: Ints) -> tuple[Updates, Bools]:
-        """The updates that the records come to, and which records cancel an order that we never saw."""
+        """The updates that the records come to, and which records change an order that we never saw."""
         ids, slots = np.unique(np.concatenate([self._ids, order_ids]), return_inverse=True)
         orders = Orders(np.zeros(len(ids), np.int8), np.zeros(len(ids)), np.zeros(len(ids)))
         for now, before in zip(orders, self._orders, strict=True):
@@ -54,11 +54,11 @@ def _follow(records: Updates, slots: Ints, orders: Orders, changes: Updates, unk
             for every in range(len(orders.size)):
                 orders.size[every] = 0.0
         resting = orders.size[slot]
+        unknown[i] = resting == 0 and action in (MODIFY, CANCEL)
         if action == CANCEL:
-            unknown[i] = resting == 0
             side, price, size = orders.side[slot], orders.price[slot], -min(size, resting)
             orders.size[slot] += size
-        elif action == PLACE:
+        elif action in (PLACE, MODIFY):
             if resting > 0:
                 changes.time_ns[count], changes.action[count] = records.time_ns[i], ADD
                 changes.side[count], changes.price[count] = orders.side[slot], orders.price[slot]

@@ -119,7 +119,7 @@ class _Feed:
         time_ns = ready["time_ns"].to_numpy()
         previous_ns = np.append(self._rebuilder.last_ns, time_ns[:-1])
         breaks_ns = previous_ns[clears & ~was_snapshot & started[:-1]].tolist()
-        too_early = {"book_before_snapshot": int((ends & ~started[1:]).sum())}
+        too_early = {"book_not_in_sync": int((ends & ~started[1:]).sum())}
         yield Chunk(symbol, breaks_ns=breaks_ns, dropped_books=too_early, venue=venue)
         updates = Updates.of(
             time_ns=time_ns,

@@ -21,6 +21,7 @@ SAMPLE_BYTES = 1 << 17
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
 SEPARATORS = ",;\t|"
+_VALUE = re.compile(r"^[-+−(]?[.,]?\d[^a-zA-Z]*($|[eE][-+]?\d)|\d:\d\d")  # a number, a date or a time
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def read_header(path: Path) -> Header:
         start = file.read(SAMPLE_BYTES)
         if start.startswith(b"PAR1"):
             with parquet_errors(path):
-                return Header(path, tuple(pl.read_parquet_schema(path)), is_parquet=True)
+                return Header(path, tuple(scan_parquet(path).collect_schema()), is_parquet=True)
         start += file.readline()
     text = decoded(start.removeprefix(codecs.BOM_UTF8), path, 1)
     if not text.strip():
@@ -96,6 +97,10 @@ def unguarded(name: str) -> str:
     return re.sub(r"^'(?=[=+@-])", "", name)
 
 
+def scan_parquet(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
 @contextmanager
 def parquet_errors(path: Path) -> Iterator[None]:
     try:
@@ -121,7 +126,7 @@ def _likenesses(rows: Sequence[tuple[int, Sequence[str]]]) -> Iterator[tuple[int
     width = max(widths, key=widths.__getitem__, default=0)
     for index, (_, cells) in enumerate(rows[:MAX_TITLE_ROWS]):
         filled = [cell for cell in cells if cell]
-        names = {cell for cell in filled if not re.match(r"[-+−(]?[.,]?\d[^a-zA-Z]*($|[eET]-?\d)", cell)}
+        names = {cell for cell in filled if not _VALUE.search(cell)}
         is_numbered = index == 0 and len(filled) > 1 and filled == [str(i) for i in range(len(filled))]
         count = len(filled if is_numbered else names - MISSING)
         yield index, (2 * count > len(filled), width > 1 and abs(len(cells) - width) <= 1, count)

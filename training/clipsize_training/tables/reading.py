@@ -8,7 +8,7 @@ import polars as pl
 from clipsize.errors import ClipsizeError
 from clipsize_training.tables.cells import ROW, ColumnReader, Kind, refuse_rows
 from clipsize_training.tables.files import BLOCK_BYTES
-from clipsize_training.tables.header import Header, parquet_errors, read_header
+from clipsize_training.tables.header import Header, parquet_errors, read_header, scan_parquet
 from clipsize_training.tables.rows import text_batches
 
 # A column with this share of numbers is a column of numbers with mistakes in it, not one of text.
@@ -70,7 +70,7 @@ def _cell_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -
         yield from text_batches(header, kinds, block_bytes)
         return
     with parquet_errors(header.path):
-        table = pl.scan_parquet(header.path, glob=False, hive_partitioning=False)
+        table = scan_parquet(header.path)
         height, step = table.select(pl.len()).collect().item(), max(block_bytes // (2 * len(kinds)), 1)
         for start in range(0, height, step):
             batch = table.slice(start, step).select(pl.nth(i).alias(str(i)) for i in kinds).collect()

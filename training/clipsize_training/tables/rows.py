@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import polars as pl
 
@@ -80,7 +81,8 @@ def _split_clean(block: bytes, header: Header, kinds: Mapping[int, Kind]) -> pl.
 
 def _split_by_row(block: bytes, header: Header, kinds: Mapping[int, Kind], first_line: int) -> pl.DataFrame:
     text = io.StringIO(decoded(block, header.path, first_line), newline="")
-    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True)
+    # The blank line added comes back as an empty row, unless an open quote swallows it.
+    reader = csv.reader(chain(text, ["\n"]), delimiter=header.separator, skipinitialspace=True)
     names = list(header.names)
     named = max(i for i, name in enumerate(names, 1) if name)
     rows, lines, line = [], [], first_line
@@ -96,7 +98,7 @@ def _split_by_row(block: bytes, header: Header, kinds: Mapping[int, Kind], first
             line = first_line + reader.line_num
     except csv.Error as error:
         raise ClipsizeError(f"{header.path}, row {line}: a quote is never closed ({error}).") from None
-    if lines and block.count(b'"') % 2 and line - lines[-1] > 1:
+    if row and lines:
         raise ClipsizeError(f"{header.path}, row {lines[-1]}: a quote is never closed.")
     columns = (pl.Series(str(i), [row[i] for row in rows], pl.String) for i in kinds)
     return pl.DataFrame([pl.Series(ROW, lines, pl.Int64), *columns])

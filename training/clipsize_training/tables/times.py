@@ -65,7 +65,8 @@ def _from_iso(cells: pl.Series) -> pl.Series:
     zone = "Z" if first.endswith("Z") else "%#z" if "+" in first[19:] or "-" in first[19:] else ""
     spelling = f"%Y-%m-%d{first[10]}%H:%M:%S%.f{zone}"
     times = cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
-    return times.dt.replace_time_zone("UTC")
+    in_range = cells.is_between(pl.lit("1700"), pl.lit("2200")).fill_null(True)  # or nanoseconds overflow
+    return times.dt.replace_time_zone("UTC").set(~in_range, None)
 
 
 def _from_epoch(counts: pl.Series, fraction: pl.Expr | float = 0.0) -> pl.Series:

@@ -1,0 +1,87 @@
+"""Our own books and trades tables, as people save them."""
+
+import gzip
+import random
+import re
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from benchmarks.market_files import make_market, plain
+from clipsize.errors import ClipsizeError
+from tests.training.market.reading import in_small_blocks, order_table, read
+
+TIME = "2024-03-05T14:30:00Z"
+BOOK = "time,symbol,bid_price_1,bid_size_1,ask_price_1,ask_size_1"
+
+
+def shuffled(text):
+    header, *rows = text.splitlines()
+    return "\n".join([header, *random.Random(0).sample(rows, len(rows))])
+
+
+def continental(text):
+    text = re.sub(r"2024-03-05T(\S+?)\+0000", r"05.03.2024 \1", text.replace(",", ";"))
+    return re.sub(r"\.(\d+)(?=;|\n)", r",\1", text)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        shuffled,
+        continental,
+        lambda text: "\ufeffExport, first try\r\n\r\n" + text.upper().replace("\n", "\r\n\r\n"),
+        lambda text: text.replace("buy", "b").replace("sell", "S").replace("_", " "),
+        lambda text: (
+            text.replace("buy", "1").replace("sell", "-1").replace("T14", " 09").replace("+0000", "-05:00")
+        ),
+    ],
+)
+def test_a_file_saved_another_way_gives_the_same_order_table(change, tmp_path, monkeypatch):
+    paths = plain(make_market(300, 2), tmp_path)
+    expected, _ = order_table(paths)
+    changed = [path.with_suffix(".csv.gz") for path in paths]
+    for path, new in zip(paths, changed, strict=True):
+        new.write_bytes(gzip.compress(change(path.read_text()).encode()))
+    in_small_blocks(monkeypatch, 9_000)
+    assert_frame_equal(order_table(changed)[0], expected, check_exact=True)
+
+
+def test_symbol_and_side_may_be_left_out(tmp_path):
+    paths = plain(make_market(300, 2), tmp_path)
+    expected, _ = order_table(paths)
+    for path in paths:
+        pl.read_csv(path, infer_schema=False).drop("symbol", "side", strict=False).write_csv(path)
+    table, counts = order_table(paths, symbol="ABC")
+    assert counts.inferred_sides == counts.trades > 0
+    assert_frame_equal(table, expected)
+
+
+def test_symbols_signals_and_the_simulated_mark_are_kept(tmp_path):
+    path = tmp_path / "books.csv"
+    path.write_text(
+        f"{BOOK},signal_RSI,SIGNAL_FLOW,simulated\n{TIME},007,1,2,3,4,5,6,true\n{TIME},NA,1,2,3,4,7,8,false\n"
+    )
+    found = read(path)
+    assert found.books.select("symbol", "signal_RSI", "signal_flow").rows() == [("007", 5, 6), ("NA", 7, 8)]
+    assert found.simulated
+    path.write_text(path.read_text().replace("true", "false"))
+    assert not read(path).simulated
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (f"time,side,price,size\n{TIME},buy,1,1\n{TIME},bid,1,1\n", "row 3: side is 'bid'"),
+        (f"time,side,price,size\n{TIME},1,1,1\n{TIME},0,1,1\n", "row 3: side is '0'"),
+        (f"time,price,size\n{TIME},1,-5\n", "row 2: size is -5"),
+        ("time,price,size\n,1,5\n", "row 2: time is empty"),
+        (f"{BOOK}\n{TIME},,1,2,3,4\n", "row 2: symbol is empty"),
+        (f"{BOOK},bid_price_3\n{TIME},A,1,2,3,4,5\n", "no column 'bid_price_2'"),
+    ],
+)
+def test_what_could_be_misread_is_refused(text, message, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(ClipsizeError, match=f"t.csv.*{message}"):
+        read(tmp_path / "t.csv")
