@@ -29,6 +29,10 @@ class ClipsizeError(ValueError):
     def __reduce__(self) -> tuple[type[Self], tuple[str, str]]:
         return type(self), (self.message, self.code)
 
+    def at(self, place: str) -> Self:
+        """The same refusal, of one part of a larger request."""
+        return type(self)(f"{place}: {self.message}", self.code)
+
     @property
     def status(self) -> int:
         return STATUS_BY_CODE.get(self.code, 503)

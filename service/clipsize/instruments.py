@@ -80,12 +80,16 @@ def combine(
 
     fee_bps = stricter("fee_bps", max)
     if fee_bps is None:
-        raise ClipsizeError("fee_bps is required, here or in the instrument file: the taker fee on each side.")
+        raise ClipsizeError(
+            "fee_bps is required, here or in the instrument file: the taker fee on each side."
+        )
     if stricter("max_size", min) is None and stricter("max_notional", min) is None:
         raise ClipsizeError("max_size or max_notional is required, here or in the instrument file.")
     volatility_bps = volatility_bps if asked.volatility_bps is None else asked.volatility_bps
     if asked.risk_aversion and not volatility_bps:
-        raise ClipsizeError(f"risk_aversion is {asked.risk_aversion}, with no volatility. Give volatility_bps.")
+        raise ClipsizeError(
+            f"risk_aversion is {asked.risk_aversion}, with no volatility. Give volatility_bps."
+        )
     lot_units, lot_divisor = _lot(asked.lot_size, server.lot_size)
     terms = Terms(
         fee_bps=fee_bps,

@@ -164,7 +164,9 @@ class Model:
             require((np.diff([0, *basis.knots, np.inf]) > 0).all(), f"{name}'s knots must rise")
             require(0 < basis.power <= 1, f"{name}'s power must be above 0 and at most 1")
             require(0 < basis.scale < np.inf and 0 < curve.max_size < np.inf, f"{name} covers no size")
-            shaped = finite(curve.coefficients, basis.term_count, count) and finite(curve.covariance, size, size)
+            shaped = finite(curve.coefficients, basis.term_count, count) and finite(
+                curve.covariance, size, size
+            )
             require(shaped, f"{name} must be finite and fit its basis")
 
 

@@ -44,7 +44,9 @@ class Parser(Generic[Request]):
         except msgspec.ValidationError as error:
             raise ClipsizeError(_explain(str(error), body)) from None
         except (ValueError, TypeError, RecursionError, OverflowError) as error:
-            raise ClipsizeError(f"the body must be a JSON object with finite numbers: {error}"[:300]) from None
+            raise ClipsizeError(
+                f"the body must be a JSON object with finite numbers: {error}"[:300]
+            ) from None
 
 
 def plain(value: Any) -> Any:
@@ -63,7 +65,9 @@ def _explain(complaint: str, body: Any) -> str:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
         name = unknown[1][:60]
         similar = difflib.get_close_matches(name, _DESCRIPTIONS.keys() - {name}, n=1)
-        return f"{prefix}{name} is not a field. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
+        return f"{prefix}{name} is not a field. " + (
+            f"Did you mean {similar[0]}?" if similar else "Remove it."
+        )
     steps = re.findall(r"\w+", place)
     remedy = next((_DESCRIPTIONS[step] for step in reversed(steps) if step in _DESCRIPTIONS), "")
     return f"{place or 'the body'}{_value_at(steps, body)}: {problem[:200]}. {remedy}".strip()

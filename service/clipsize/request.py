@@ -97,8 +97,12 @@ class SizeRequest(Setup, kw_only=True):
 
     book: Annotated[Book, _says("An object with `bids` and `asks`.")]
     position: Annotated[Number, _says("What you hold, signed, open orders included; 0 if flat.")]
-    forecast_bps: Annotated[Bps | None, _says("The expected move of mid, signed; default: the model's.")] = None
-    signals: Annotated[dict[str, Number] | None, _says("A finite number for each of the model's signals.")] = None
+    forecast_bps: Annotated[Bps | None, _says("The expected move of mid, signed; default: the model's.")] = (
+        None
+    )
+    signals: Annotated[
+        dict[str, Number] | None, _says("A finite number for each of the model's signals.")
+    ] = None
     age_ms: Annotated[Amount | None, _says("The book's age, 0 or more; default: from its timestamp.")] = None
     request_id: Annotated[Annotated[str, Meta(max_length=200)] | int | None, _says("Echoed.")] = None
 
@@ -113,7 +117,9 @@ class CurveRequest(SizeRequest, kw_only=True):
 class ExplainRequest(SizeRequest, kw_only=True):
     target_size: Annotated[Amount | None, _says("Find the least change that gives this size.")] = None
     target_bps: Annotated[Bps | None, _says("Or the least change that gives this `learned_bps`.")] = None
-    frozen: Annotated[list[Name] | None, _says("Inputs that must not change; `book` for all its features.")] = None
+    frozen: Annotated[
+        list[Name] | None, _says("Inputs that must not change; `book` for all its features.")
+    ] = None
     bounds: Annotated[dict[str, tuple[Number, Number]] | None, _says("[low, high] for an input.")] = None
 
 

@@ -21,7 +21,7 @@ from clipsize.request import Level, SizeRequest
 
 _LIMITS = tuple(limit.name for limit in Limit)
 _DECISION = Door(packed.decision)
-SHARES = Door(packed.shares)
+POINTS, SHARES = Door(packed.curve), Door(packed.shares)
 
 
 class Served:
@@ -57,7 +57,9 @@ class Served:
             return [given[name if name in given else SIGNAL_PREFIX + name] for name in names]
         except KeyError as error:
             lacking = error.args[0].removeprefix(SIGNAL_PREFIX)
-            raise ClipsizeError(f"signals lacks {lacking!r}. {self.label} needs all of {list(names)}.") from None
+            raise ClipsizeError(
+                f"signals lacks {lacking!r}. {self.label} needs all of {list(names)}."
+            ) from None
 
     def decide(self, request: SizeRequest, question: Question, size_factor: float = 1.0) -> tuple[Any, ...]:
         """The fields of a Decision that has no fault."""
@@ -67,7 +69,9 @@ class Served:
         return decision
 
     def answer(self, request: SizeRequest, decision: Sequence[Any], size_factor: float = 1.0) -> Answer:
-        _, side, size, limit_price, price, notional, profit, limit, _, outside, best_size, best_profit = decision
+        _, side, size, limit_price, price, notional, profit, limit, _, outside, best_size, best_profit = (
+            decision
+        )
         model = self.model
         answer = Answer(
             "none" if not side else "buy" if side > 0 else "sell",

@@ -1,6 +1,5 @@
 """`Sizer`: the decision in Python. Every other interface is a thin layer over it."""
 
-import difflib
 import os
 import time
 from collections.abc import Iterable, Mapping
@@ -12,13 +11,15 @@ import numpy as np
 from msgspec.structs import astuple
 from numpy.typing import ArrayLike, NDArray
 
-from clipsize import model_file
+from clipsize import many, model_file
+from clipsize.allocation import allocate
 from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation, Failure, Problem, SideCurve
 from clipsize.errors import ClipsizeError
+from clipsize.explanation import explain
 from clipsize.instruments import Instruments, combine, read_instruments
-from clipsize.kernel import packed
-from clipsize.kernel.jit import Door
+from clipsize.kernel.many import ANSWER, Prepared, describe_books, size_books
 from clipsize.kernel.packed import Question
+from clipsize.kernel.points import COLUMNS
 from clipsize.kernel.terms import Decision, Terms
 from clipsize.model import BOOK_MODEL, Model, book_model
 from clipsize.parsing import Body, Parser
@@ -33,7 +34,7 @@ from clipsize.request import (
     Setup,
     SizeRequest,
 )
-from clipsize.served import Served
+from clipsize.served import POINTS, Served
 
 
 class _RawBatch(BatchRequest):
@@ -44,7 +45,7 @@ parse_size = Parser(SizeRequest).parse
 _SETUP, _CURVE, _EXPLAIN = Parser(Setup), Parser(CurveRequest), Parser(ExplainRequest)
 _BATCH, _RAW_BATCH, _ALLOCATE = Parser(BatchRequest), Parser(_RawBatch), Parser(AllocateRequest)
 _RULE_COUNT = len(Rules.__struct_fields__)
-_POINTS = Door(packed.curve)
+_POINT = np.dtype([(name, "f8") for name in (*COLUMNS, "forecast_bps")])
 
 
 class Sizer:
@@ -95,11 +96,83 @@ class Sizer:
 
         def along(side: float) -> SideCurve:
             sizes = [best.size * (best.side == side)] if request.sizes is None else request.sizes
-            points = _POINTS.call(question, side, np.array(sizes, np.float64), request.sizes is None)
+            points = POINTS.call(question, side, np.array(sizes, np.float64), request.sizes is None)
             return SideCurve(*np.where(np.isfinite(points), points, None).tolist())  # type: ignore[call-overload]
 
         about = (served.label, model.horizon_ms, model.simulated, request.request_id)
         return Curves(best.forecast_bps, along(1.0), along(-1.0), *about)
+
+    def explain(self, body: Body) -> Explanation:
+        """The answer, each feature's share of the learned part and, given a target, a counterfactual."""
+        request = _EXPLAIN.parse(body)
+        served, question = self._ask(request)
+        return explain(served, request, question)
+
+    def allocate(self, body: Body) -> Allocation:
+        """The orders with the highest total profit within `budget`. One bad request refuses the whole."""
+        whole = _ALLOCATE.parse(body)
+        _limit_count(whole.requests)
+        asked: dict[str, tuple[Served, Question]] = {}
+        for request in whole.requests:
+            try:
+                if request.symbol in asked:
+                    raise ClipsizeError(f"symbol {request.symbol!r} is listed twice. Send each once.")
+                asked[request.symbol] = self._ask(request)
+            except ClipsizeError as error:
+                raise error.at(f"requests[{len(asked)}]") from None
+        return allocate(whole.budget, whole.requests, list(asked.values()))
+
+    def size_many(
+        self,
+        request: Body,
+        bids: ArrayLike,
+        asks: ArrayLike,
+        forecast_bps: ArrayLike | None = None,
+        position: ArrayLike = 0.0,
+        signals: Mapping[str, ArrayLike] | None = None,
+    ) -> NDArray[np.void]:
+        """Size each of many books on its own, and return a structured array of answers.
+
+        `request` is a size request without book, forecast, position and signals. `bids` and `asks` have
+        shape (books, levels, 2): price and size, zeros for an absent level. A book that cannot be sized gets
+        size 0 and a Fault in `error`.
+        """
+        served, prepared = self._prepare(request, forecast_bps is None)
+        arrays = many.book_arrays(served, bids, asks, forecast_bps, position, signals)
+        return many.fill(np.empty(len(arrays[0]), ANSWER), size_books, prepared, *arrays)
+
+    def curve_many(
+        self,
+        request: Body,
+        bids: ArrayLike,
+        asks: ArrayLike,
+        sizes: ArrayLike,
+        forecast_bps: ArrayLike | None = None,
+        position: ArrayLike = 0.0,
+        signals: Mapping[str, ArrayLike] | None = None,
+    ) -> NDArray[np.void]:
+        """One point of `curve` for each book, at its signed size; NaN where `curve` has null."""
+        served, prepared = self._prepare(request, forecast_bps is None)
+        arrays = many.book_arrays(served, bids, asks, forecast_bps, position, signals)
+        points = np.full((len(arrays[0]), len(_POINT)), np.nan)
+        many.fill(points, describe_books, prepared, *arrays, many.per_row("sizes", sizes, len(points)))
+        return points.view(_POINT)[:, 0]
+
+    def prepare(self, request: Body, use_drift: bool = False) -> Prepared:
+        """What `clipsize.compiled.size_book` needs. With `use_drift`, pass that a forecast of 0."""
+        served, prepared = self._prepare(request, use_drift)
+        if use_drift and served.network:
+            raise ClipsizeError(
+                f"Numba code cannot run the ONNX drift of {served.label}. Pass it a forecast."
+            )
+        return prepared
+
+    def _prepare(self, request: Body, use_drift: bool) -> tuple[Served, Prepared]:
+        setup = _SETUP.parse(request)
+        if setup.max_age_ms is not None:
+            raise ClipsizeError("max_age_ms is given, but books in arrays have no age. Leave it out.")
+        served, terms, _ = self._terms(setup, use_drift)
+        return served, Prepared(served.plan, terms)
 
     def _terms(self, setup: Setup, use_drift: bool) -> tuple[Served, Terms, float | None]:
         name, instruments = setup.model or setup.symbol, self.instruments
@@ -131,7 +204,9 @@ class Sizer:
 
 def _limit_count(requests: list[Any]) -> None:
     if len(requests) > MAX_REQUESTS:
-        raise ClipsizeError(f"requests has {len(requests):,} items. Send at most {MAX_REQUESTS:,}.", "too_large")
+        raise ClipsizeError(
+            f"requests has {len(requests):,} items. Send at most {MAX_REQUESTS:,}.", "too_large"
+        )
 
 
 def _check_age(request: SizeRequest, max_age_ms: float | None) -> None:

@@ -8,7 +8,9 @@ from clipsize.errors import ClipsizeError
 
 
 def size(
-    request: Annotated[typer.FileText, typer.Argument(encoding="utf-8-sig", help="A JSON file; - for stdin.")],
+    request: Annotated[
+        typer.FileText, typer.Argument(encoding="utf-8-sig", help="A JSON file; - for stdin.")
+    ],
     models: Annotated[Path | None, typer.Option(help="A folder of trained models.")] = None,
     instruments: Annotated[Path | None, typer.Option(help="An instrument file (TOML).")] = None,
     as_json: JsonFlag = False,
@@ -29,7 +31,9 @@ def size(
     if answer.side == "none":
         print(f"No order ({answer.limited_by}), by model {answer.model}.")
     else:
-        print(f"{answer.side.capitalize()} {answer.size}, limit {answer.limit_price}, by model {answer.model}.")
+        print(
+            f"{answer.side.capitalize()} {answer.size}, limit {answer.limit_price}, by model {answer.model}."
+        )
         print(f"Expected profit {answer.expected_profit:.6g} on {answer.notional:,.6g}; {answer.limited_by}.")
     if answer.simulated:
         print("This model was fitted to simulated data. Do not trade on it.")

@@ -35,7 +35,10 @@ def most_lots(trade: Trade) -> tuple[float, int]:
     bounds = (
         (0.0 if terms.halted else np.inf, Limit.halted),
         (0.0 if terms.only_side == -trade.side else np.inf, Limit.side),
-        (lots_within(trade.step, -position, abs(position)) if terms.reduce_only else np.inf, Limit.reduce_only),
+        (
+            lots_within(trade.step, -position, abs(position)) if terms.reduce_only else np.inf,
+            Limit.reduce_only,
+        ),
         (lots_within(trade.step, terms.max_size, 0.0), Limit.max_size),
         (_room(trade, terms.max_open_size, position), Limit.max_size),
         (_room_in_notional(trade, terms.max_notional, 0.0), Limit.max_notional),

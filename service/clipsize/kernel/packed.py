@@ -63,11 +63,12 @@ def curve(question: Question, side: float, sizes: Floats, spread_out: bool) -> F
 
 @compiled
 def shares(question: Question, side: float, size: float) -> Floats:
-    """Two rows: the raw features, and their Shapley values with the base in the constant's place."""
+    """Two rows: the raw features, and (unless `side` is 0) their Shapley values, the base coming first."""
     reading = read_packed(question)
     rows = np.zeros((5, len(reading.raw)))
     if not reading.error:
-        attribute(question[0], reading, side, size, rows[2:], rows[1])
+        if side:
+            attribute(question[0], reading, side, size, rows[2:], rows[1])
         for j in range(len(reading.raw)):
             rows[0, j] = reading.raw[j]
     return rows[:2]

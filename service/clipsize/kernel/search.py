@@ -42,7 +42,9 @@ def next_visit(trade: Trade, lots: float, most: float) -> float:
     following = first_valid(trade, lots + 1)
     if following > lots + 1:
         return following
-    stop = min(_next_end(trade.taken, size), next_knot(curves[EFFECT], size), next_knot(curves[SLIPPAGE], size))
+    stop = min(
+        _next_end(trade.taken, size), next_knot(curves[EFFECT], size), next_knot(curves[SLIPPAGE], size)
+    )
     if position + size <= 0:
         stop = min(stop, -position, next_knot(curves[CLOSING_EXIT], size))
     elif trade.terms.round_trip:

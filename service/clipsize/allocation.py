@@ -1,0 +1,67 @@
+"""One budget spent best across many instruments."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from clipsize.answers import Allocation, Answer
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.book import ROUNDING
+from clipsize.kernel.jit import Door
+from clipsize.kernel.knapsack import BRANCH, MAX_DEPTH, PICK, Search, solve
+from clipsize.kernel.options import RUN, add_options
+from clipsize.kernel.packed import Question
+from clipsize.kernel.terms import Limit
+from clipsize.request import SizeRequest
+from clipsize.served import Served
+
+_ADD_OPTIONS, _SOLVE = Door(add_options), Door(solve)
+
+
+def allocate(
+    budget: float, requests: Sequence[SizeRequest], asked: Sequence[tuple[Served, Question]]
+) -> Allocation:
+    if not requests:
+        return Allocation([], 0.0, 0.0, 0.0, 0.0)
+    runs, starts = _options([question for _, question in asked])
+    count = len(requests)
+    picks, *scratch = np.zeros((4, count), PICK)
+    # An allocation that costs the budget exactly must not be lost to rounding.
+    limits = (budget * (1 + ROUNDING), np.full(count, -1.0), np.full(count, np.inf))
+    bound, price = _SOLVE.call(Search(runs, starts, *limits, *scratch), np.empty(MAX_DEPTH, BRANCH), picks)
+
+    chosen = runs[picks["run"]]
+    sizes = (np.abs(chosen["lots"]) + picks["extra"]) * chosen["units"] / np.maximum(chosen["divisor"], 1)
+    tops = runs["profit"] + runs["extra"] * np.maximum(runs["lot_profit"], 0)
+    held_back = picks["profit"] < np.maximum.reduceat(tops, starts[:-1])
+    orders = zip(np.sign(chosen["lots"]).tolist(), sizes.tolist(), held_back.tolist(), strict=True)
+    answers: list[Answer] = []
+    for request, (served, question), (side, size, held) in zip(requests, asked, orders, strict=True):
+        try:
+            decision = served.decide(request, _pinned(question, side, size) if held else question)
+        except ClipsizeError as error:
+            raise error.at(f"requests[{len(answers)}]") from None
+        answers.append(served.answer(request, decision))
+        if held:
+            answers[-1].limited_by = Limit.budget.name
+
+    profit = math.fsum(answer.expected_profit for answer in answers)
+    gap = max(bound * (1 + 2 * float(runs["bend"].max()) + 1e-9) - profit, 0.0)
+    return Allocation(answers, profit, min(math.fsum(picks["cost"].tolist()), budget), gap, price)
+
+
+def _options(questions: Sequence[Question]) -> tuple[Any, Any]:
+    runs, starts = np.zeros(64 * len(questions), RUN), [0]
+    for question in questions:
+        while (count := _ADD_OPTIONS.call(question, runs, starts[-1])) >= len(runs):
+            kept, runs = runs[: starts[-1]], np.zeros(4 * len(runs), RUN)
+            runs[: len(kept)] = kept
+        starts.append(count)
+    return runs[: starts[-1]], np.array(starts)
+
+
+def _pinned(question: Question, side: float, size: float) -> Question:
+    """The same question with one order allowed, so that the decision itself checks and prices it."""
+    return question[0], question[1]._replace(only_side=side, min_size=size, max_size=size), *question[2:]

@@ -1,0 +1,166 @@
+"""Why this size: each feature's Shapley value, and what would have to change for another size."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from clipsize.answers import Change, Counterfactual, Explanation
+from clipsize.arrays import Bools, Floats
+from clipsize.counterfactual import Input, Point, distance, least_change
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.packed import Question
+from clipsize.kernel.points import PROFIT
+from clipsize.kernel.terms import Decision
+from clipsize.model import BOOK_FEATURES
+from clipsize.request import ExplainRequest
+from clipsize.served import POINTS, SHARES, Served
+
+MAX_NETWORK_INPUTS = 16
+FORECAST = "forecast_bps"
+FORECAST_RANGE_BPS = 1e4
+DEVIATIONS_IN_A_SIGMA = 0.6745
+
+
+def explain(served: Served, request: ExplainRequest, question: Question) -> Explanation:
+    """Values are against the training centre, at the chosen size; with no order, at size zero."""
+    decision = Decision(*served.decide(request, question))
+    side = float(decision.side or question[1].only_side or math.copysign(1, decision.forecast_bps + 0.0))
+    raw, shares = SHARES.call(question, side, decision.size)
+    if served.network:
+        shares = shares + side * _network_shares(served, raw)
+    base, *values = shares.tolist()
+    learned, counterfactual = math.fsum((base, *values)), None
+    if request.target_size is not None or request.target_bps is not None:
+        counterfactual = _WhatIf(served, request, question, side, decision.size).counterfactual(raw, learned)
+    named = dict(zip(served.model.features[1:], values, strict=True))
+    return Explanation(served.answer(request, decision), base, named, learned, counterfactual)
+
+
+def _network_shares(served: Served, raw: Floats) -> Floats:
+    """Exact Shapley values of the ONNX drift, from every coalition of its inputs."""
+    assert served.network
+    columns = np.unique(served.network.columns)
+    if len(columns) > MAX_NETWORK_INPUTS:
+        raise ClipsizeError(
+            f"{served.label} has an ONNX drift with over {MAX_NETWORK_INPUTS} inputs to explain."
+        )
+    present, weights = _coalitions(len(columns))
+    rows = np.tile(served.model.scaling.center, (len(present), 1))
+    rows[:, columns] = np.where(present, raw[columns], rows[0, columns])
+    worth, shares = served.network(rows), np.zeros(len(raw))
+    shares[columns] = weights @ worth
+    shares[0] += worth[0]
+    if not np.isfinite(shares).all():
+        raise ClipsizeError(f"the ONNX drift of {served.label} gave a number that is not finite.")
+    return shares
+
+
+@cache
+def _coalitions(players: int) -> tuple[Bools, Floats]:
+    """Who is in each coalition, and the matrix that turns the coalitions' worth into Shapley values."""
+    present = (np.arange(2**players)[:, None] >> np.arange(players)) & 1 == 1
+    others = present.sum(axis=1, keepdims=True) - present
+    weights = np.array([1 / (players * math.comb(players - 1, count)) for count in range(players)])
+    return present, np.where(present, weights[others], -weights[others]).T
+
+
+@dataclass(frozen=True)
+class _WhatIf:
+    """The request with other inputs: a point is the features and then, if one was given, the forecast."""
+
+    served: Served
+    request: ExplainRequest
+    question: Question
+    side: float
+    size: float
+
+    def ask(self, point: Point) -> Question:
+        request, count = self.request, len(self.served.model.features)
+        if len(point) > count:
+            request = replace(request, forecast_bps=point[count])
+        return self.served.question(request, self.question[1], point[:count])
+
+    def decide(self, point: Point) -> Decision:
+        return Decision(*self.served.decide(self.request, self.ask(point)))
+
+    def learned_bps(self, point: Point, size: float) -> float:
+        raw, shares = SHARES.call(self.ask(point), self.side, size)
+        network = self.served.network
+        return math.fsum(shares.tolist()) + (self.side * float(network(raw[None])[0]) if network else 0.0)
+
+    def counterfactual(self, raw: Floats, learned_bps: float) -> Counterfactual:
+        inputs, request = self._inputs(raw), self.request
+        if request.target_bps is None:
+            point = self._reach_size(inputs, request.target_size or 0.0)
+        elif request.target_size is None:
+            point = self._reach_bps(inputs, request.target_bps, learned_bps)
+        else:
+            raise ClipsizeError("target_size and target_bps are both given. Send one of them.")
+        if point is None:
+            message = "No change within the trained range and your bounds, caps and depth reaches the target."
+            return Counterfactual(False, message, {}, None, None, None)
+        decision = self.decide(point)
+        moved = [(one, value) for one, value in zip(inputs, point, strict=True) if value != one.value]
+        return Counterfactual(
+            True,
+            "; ".join(f"{one.name} from {one.value:.6g} to {value:.6g}" for one, value in moved)
+            or "No change.",
+            {one.name: Change(one.value, value) for one, value in moved},
+            distance(inputs, point),
+            self.served.answer(request, decision),
+            self.learned_bps(point, self.size if request.target_size is None else decision.size),
+        )
+
+    def _reach_bps(self, inputs: list[Input], target: float, now: float) -> Point | None:
+        def progress(point: Point) -> float:
+            return math.copysign(1, target - now) * (self.learned_bps(point, self.size) - target)
+
+        return least_change(inputs, progress, lambda point: progress(point) >= 0, bool(self.served.network))
+
+    def _reach_size(self, inputs: list[Input], target: float) -> Point | None:
+        upward, terms = math.copysign(1, target - self.size), self.question[1]
+        step = max(0.05 * abs(target - self.size), terms.lot_units / terms.lot_divisor)
+        # The target becomes the best size about when the last step toward it stops losing money.
+        sizes = np.array([max(target - upward * step, 0.0), target])
+
+        def progress(point: Point) -> float:
+            short, at_target = POINTS.call(self.ask(point), self.side, sizes, False)[PROFIT].tolist()
+            return float(at_target - short)
+
+        def reached(point: Point) -> bool:
+            decision = self.decide(point)
+            return upward * (self.side * decision.side * decision.size - target) >= 0
+
+        return least_change(inputs, progress, reached, bool(self.served.network))
+
+    def _inputs(self, raw: Floats) -> list[Input]:
+        model, request, scaling = self.served.model, self.request, self.served.model.scaling
+        # Where over half the rows share one value, the deviation is zero: measure by the spread instead.
+        deviation = DEVIATIONS_IN_A_SIGMA * scaling.scale
+        if scaling.deviation is not None:
+            deviation = np.where(scaling.deviation > 1e-9 * scaling.scale, scaling.deviation, deviation)
+        columns = (raw, np.minimum(scaling.low, raw), np.maximum(scaling.high, raw), deviation)
+        rows = list(zip(model.features, *(column.tolist() for column in columns), strict=True))
+        if (forecast := request.forecast_bps) is not None:
+            spread = DEVIATIONS_IN_A_SIGMA * (model.volatility_bps or 0.0) or 1.0
+            rows.append(
+                (FORECAST, forecast, forecast - FORECAST_RANGE_BPS, forecast + FORECAST_RANGE_BPS, spread)
+            )
+
+        names, frozen, bounds = [row[0] for row in rows], set(request.frozen or ()), request.bounds or {}
+        if unknown := sorted((frozen - {"book"} | bounds.keys()) - set(names[1:])):
+            raise ClipsizeError(
+                f"frozen or bounds names {unknown[0][:60]!r}, which is not among {names[1:]}."
+            )
+        frozen.update(BOOK_FEATURES if "book" in frozen else BOOK_FEATURES[:1])
+        inputs = []
+        for name, value, low, high, spread in rows:
+            least, most = bounds.get(name, (low, high))
+            if least > most:
+                raise ClipsizeError(f"bounds.{name} is [{least}, {most}]. Give the low bound first.")
+            low, high = (min(max(edge, least), most) for edge in (low, high))
+            inputs.append(Input(name, value, *((value, value) if name in frozen else (low, high)), spread))
+        return inputs

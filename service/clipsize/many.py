@@ -1,0 +1,76 @@
+"""Arrays of books: checked once, then shared among the cores."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.bulk import floats, raw_features
+from clipsize.kernel.many import Prepared
+from clipsize.served import Served
+
+ROWS_A_TASK = 16_384
+
+
+def book_arrays(
+    served: Served,
+    bids: ArrayLike,
+    asks: ArrayLike,
+    forecast_bps: ArrayLike | None,
+    position: ArrayLike,
+    signals: Mapping[str, ArrayLike] | None,
+) -> tuple[Floats, ...]:
+    """Bids, asks, forecasts, positions and signals, each with one row a book."""
+    bids, asks = _levels("bids", bids), _levels("asks", asks)
+    rows, model = len(bids), served.model
+    if len(asks) != rows:
+        raise ClipsizeError(f"bids holds {rows} books and asks {len(asks)}. Give both sides of each.")
+    columns = [per_row("each signal", values, rows) for values in served.signals(signals or {})]
+    stacked = floats(np.reshape(columns, (len(columns), rows)).T)
+    if forecast_bps is None:
+        forecast_bps = 0.0
+        if served.network and rows:
+            forecast_bps = served.network(raw_features(bids, asks, stacked, model.levels, model.depth))
+    return (
+        bids,
+        asks,
+        per_row("forecast_bps", forecast_bps, rows),
+        per_row("position", position, rows),
+        stacked,
+    )
+
+
+def per_row(name: str, values: ArrayLike, rows: int) -> Floats:
+    try:
+        return floats(np.broadcast_to(np.asarray(values, np.float64), rows))
+    except (ValueError, TypeError):
+        raise ClipsizeError(f"{name} must be one number, or one for each of the {rows} books.") from None
+
+
+def _levels(name: str, values: ArrayLike) -> Floats:
+    try:
+        levels = floats(values)
+    except (ValueError, TypeError) as error:
+        raise ClipsizeError(f"{name} must be an array of numbers: {error}") from None
+    if levels.ndim != 3 or levels.shape[2] != 2:
+        raise ClipsizeError(
+            f"{name} has shape {levels.shape}. It must be (books, levels, 2): price and size."
+        )
+    return levels
+
+
+def fill(out: NDArray[Any], kernel: Callable[..., None], prepared: Prepared, *arrays: Floats) -> NDArray[Any]:
+    def run(start: int) -> None:
+        kernel(prepared, *(array[start : start + ROWS_A_TASK] for array in (*arrays, out)))
+
+    if len(out) <= ROWS_A_TASK:
+        run(0)
+    else:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(run, range(0, len(out), ROWS_A_TASK)))
+    return out

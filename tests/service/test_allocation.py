@@ -1,0 +1,116 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.sparse import block_diag
+
+from clipsize import ClipsizeError, Sizer
+from clipsize.request import EXAMPLE
+from tests.service import every_lot, made_up
+
+SIDES = {"buy": 1, "sell": -1}
+
+
+def optimum(options, budget):
+    flat = [order for orders in options for order in orders]
+    if not flat:
+        return 0
+    one_each = block_diag([np.ones((1, len(orders))) for orders in options if orders])
+    costs = [[float(order.budget / budget) * 1e4 for order in flat]]
+    solved = milp(
+        [-float(order.profit) for order in flat],
+        constraints=[LinearConstraint(one_each, ub=1), LinearConstraint(costs, ub=1e4)],
+        integrality=1,
+        bounds=Bounds(0, 1),
+        options={"mip_rel_gap": 1e-5},
+    )
+    return -solved.fun
+
+
+def check(sizer, requests, models, share):
+    options = [[o for o in every_lot.orders(r, models.get(r["model"])) if o.profit > 0] for r in requests]
+    wanted = sum(max(orders, key=lambda order: order.profit).budget for orders in options if orders)
+    budget = round(float(wanted) * share, 2) + 0.005
+    result = sizer.allocate({"budget": budget, "requests": requests})
+    taken = [
+        next(order for order in orders if order[:2] == (SIDES[answer.side], Fraction(answer.size)))
+        for orders, answer in zip(options, result.answers, strict=True)
+        if answer.side != "none"
+    ]
+    best, used = optimum(options, Fraction(str(budget))), sum(order.budget for order in taken)
+    assert used <= Fraction(str(budget))
+    assert result.budget_used == pytest.approx(float(used))
+    assert result.expected_profit == pytest.approx(float(sum(order.profit for order in taken)), rel=1e-4)
+    assert result.expected_profit >= 0.999 * best
+    assert result.expected_profit + result.gap >= best * (1 - 1e-5)
+    assert result.gap <= 0.001 * best + 1e-12
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(250, marks=pytest.mark.slow)])
+def test_random_portfolios_match_milp_over_every_lot(count):
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        models = {"M": made_up.model(rng, "M")}
+        requests = [
+            made_up.request(rng, str(rng.choice(["book", "M"])), unit=1, levels=5)
+            | {"symbol": f"S{index}", "contract_size": 1, "inverse": False, "max_notional": None}
+            for index in range(rng.choice([1, 2, 4, 12]))
+        ]
+        check(Sizer(models=models.values()), requests, models, rng.choice([0.05, 0.3, 0.6, 0.9]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_lumpy_orders_with_equal_edges_are_packed(seed):
+    rng, requests = np.random.default_rng(seed), []
+    for index in range(14):
+        price, lots = int(rng.integers(20, 400)), int(rng.integers(1, 5))
+        book = {"bids": [[price, 100 * lots]], "asks": [[price, 100 * lots]]}
+        least = 100 * int(rng.integers(1, lots + 1))
+        requests.append(EXAMPLE | {"symbol": f"S{index}", "book": book, "lot_size": 100, "min_size": least})
+    check(Sizer(), requests, {}, rng.uniform(0.1, 0.7))
+
+
+def two(**changes):
+    return [EXAMPLE | changes, EXAMPLE | {"symbol": "DEF", "forecast_bps": 30}]
+
+
+def test_an_ample_budget_gives_the_single_answers():
+    sizer = Sizer()
+    result = sizer.allocate({"budget": 1e9, "requests": two()})
+    assert result.answers == [sizer.size(request) for request in two()]
+    assert result.marginal_value == 0
+
+
+def test_the_marginal_value_is_the_slope_of_profit_in_budget():
+    less, more = (Sizer().allocate({"budget": b, "requests": two(lot_size=0.001)}) for b in (45_000, 45_100))
+    assert less.marginal_value == pytest.approx((more.expected_profit - less.expected_profit) / 100, rel=0.01)
+    assert [answer.limited_by for answer in less.answers] == ["budget", "optimum"]
+
+
+def test_closing_uses_no_budget():
+    result = Sizer().allocate({"budget": 0, "requests": two(position=-50)})
+    assert [(answer.size, answer.limited_by) for answer in result.answers] == [
+        ("50", "budget"),
+        ("0", "budget"),
+    ]
+    assert result.budget_used == 0
+
+
+def test_a_budget_can_be_spent_to_the_cent():
+    assert Sizer().allocate({"budget": 10_001, "requests": [EXAMPLE]}).answers[0].size == "100"
+
+
+@pytest.mark.parametrize(
+    ("second", "code", "message"),
+    [
+        (EXAMPLE, "invalid_request", "listed twice"),
+        (EXAMPLE | {"symbol": "X", "book": {"bids": [[2, 1]], "asks": [[1, 1]]}}, "crossed_book", "best bid"),
+        (EXAMPLE | {"symbol": "X", "model": None}, "unknown_model", "no model"),
+        (EXAMPLE | {"symbol": "X", "fee_bps": -1}, "invalid_request", "fee_bps is -1"),
+    ],
+)
+def test_one_bad_request_refuses_the_whole(second, code, message):
+    with pytest.raises(ClipsizeError, match=rf"requests\[1\].*{message}") as refused:
+        Sizer().allocate({"budget": 1000, "requests": [EXAMPLE, second]})
+    assert refused.value.code == code

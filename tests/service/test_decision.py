@@ -1,0 +1,177 @@
+import json
+import re
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from clipsize import ClipsizeError, Sizer
+from clipsize.request import EXAMPLE
+from tests.service import every_lot, made_up
+
+SIDES = {"buy": 1, "sell": -1, "none": 0}
+DEEP = {"bids": [[99.99, 1e6]], "asks": [[100.01, 1e6]]}
+sizer = Sizer()
+
+
+def size(**changes):
+    return sizer.size(EXAMPLE | changes)
+
+
+def test_the_reference_cases(shared):
+    for line in (shared / "cases/size.jsonl").read_text().splitlines():
+        case = json.loads(line)
+        body = case["body"] if "body" in case else json.dumps(case["request"])
+        if "answer" in case:
+            assert sizer.size(body.encode()).to_dict().items() >= case["answer"].items(), case["name"]
+        else:
+            with pytest.raises(ClipsizeError) as refused:
+                sizer.size(body.encode())
+            assert (refused.value.status, refused.value.code) == (case["status"], case["error"]), case["name"]
+
+
+@pytest.mark.parametrize("count", [250, pytest.param(5000, marks=pytest.mark.slow)])
+def test_the_book_model_equals_trying_every_lot(count):
+    orders = 0
+    for seed in range(count):
+        request = made_up.request(np.random.default_rng(seed))
+        best = max(every_lot.orders(request), key=lambda order: (order.profit, -order.size), default=None)
+        answer = sizer.size(request)
+        if best and best.profit > 0:
+            orders += 1
+            found = (SIDES[answer.side], Fraction(answer.size), Fraction(answer.limit_price or 0))
+            assert found == best[:3], seed
+            assert answer.expected_profit == pytest.approx(float(best.profit), rel=1e-7), seed
+        else:
+            assert (answer.side, answer.size, answer.expected_profit) == ("none", "0", 0), seed
+    assert orders > count / 4
+
+
+@pytest.mark.parametrize("count", [120, pytest.param(2500, marks=pytest.mark.slow)])
+def test_a_trained_model_gives_a_valid_order_within_a_thousandth_of_the_best(count):
+    orders = 0
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        model, request = (
+            made_up.model(rng),
+            made_up.request(rng, "ABC", unit=1, levels=int(rng.choice([3, 5, 5, 7]))),
+        )
+        if seed % 4 == 0:
+            del request["forecast_bps"]
+        valid = {order[:2]: float(order.profit) for order in every_lot.orders(request, model)}
+        answer = Sizer(models=[model]).size(request)
+        earned = valid[SIDES[answer.side], Fraction(answer.size)] if answer.side != "none" else 0
+        assert earned >= 0.999 * max([0, *valid.values()]) - 1e-9, seed
+        assert answer.expected_profit == pytest.approx(earned, rel=1e-3), seed
+        orders += earned > 0
+    assert orders > count / 4
+
+
+def test_a_level_that_only_breaks_even_is_left():
+    book = {"bids": [[99.99, 10], [99.95, 10]], "asks": [[100.01, 10], [100.05, 10]]}
+    assert size(book=book, forecast_bps=20, fee_bps=5).size == "10"
+    assert size(book=book, forecast_bps=12, fee_bps=5).side == "none"
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"lot_size": 0.01, "max_size": 0.29}, "0.29"),
+        ({"lot_size": 0.01, "max_size": 0.28999999999999992}, "0.28"),
+        ({"lot_size": 1e-8, "max_size": 3e-8}, "0.00000003"),
+        ({"lot_size": 1e-8, "max_size": 123456.12345678}, "123456.12345678"),
+        ({"lot_size": 0.1, "position": 100.2, "max_position": 100.3}, "0.1"),
+        ({"lot_size": 1, "max_size": None, "max_notional": 10001}, "100"),
+        ({"max_size": 1e308}, "1000000"),
+        ({"max_size": 0}, "0"),
+    ],
+)
+def test_sizes_are_exact_decimals(changes, expected):
+    assert size(book=DEEP, **changes).size == expected
+
+
+def test_many_small_levels_add_up_to_whole_lots():
+    book = {"bids": [[99.99, 1000]], "asks": [[100.01 + step * 1e-6, 0.1] for step in range(1000)]}
+    assert size(book=book, lot_size=0.1).size == "100"
+
+
+def test_more_lots_than_a_float_can_count():
+    book = {"bids": [[9.999e-9, 3e17]], "asks": [[1.0001e-8, 3e17]]}
+    answer = size(book=book, lot_size=1e-8, max_size=2.5e17)
+    assert (answer.size, answer.limit_price) == ("250000000000000000", "0.000000010001")
+
+
+def test_a_sale_skips_sizes_that_fall_under_the_minimum_notional():
+    request = EXAMPLE | {"book": {"bids": [[100, 10], [80, 10]], "asks": [[100, 99]]}, "forecast_bps": -5000}
+    assert sizer.size(request | {"min_notional": 1000, "max_size": 12}).size == "10"
+    assert sizer.size(request | {"min_notional": 1000, "max_size": 13}).size == "13"
+
+
+@pytest.mark.parametrize(
+    ("changes", "limit"),
+    [
+        ({}, "optimum"),
+        ({"forecast_bps": 1}, "no_edge"),
+        ({"side": "sell"}, "side"),
+        ({"reduce_only": True}, "reduce_only"),
+        ({"max_size": 0}, "max_size"),
+        ({"max_notional": 500}, "max_notional"),
+        ({"max_position": 5}, "max_position"),
+        ({"min_size": 310}, "min_size"),
+        ({"min_size": 700}, "min_size"),
+        ({"min_notional": 31_000}, "min_notional"),
+        ({"forecast_bps": 500}, "depth"),
+    ],
+)
+def test_the_answer_names_what_binds(changes, limit):
+    assert size(**changes).limited_by == limit
+
+
+class TestEvidence:
+    model = made_up.model(np.random.default_rng(0), wild=False)
+    trained = Sizer(models=[model])
+    book = {
+        "bids": [[round(99.98 - 0.03 * level, 2), 13] for level in range(5)],
+        "asks": [[round(100.02 + 0.03 * level, 2), 13] for level in range(5)],
+    }
+    request = EXAMPLE | {
+        "model": "ABC",
+        "book": book,
+        "signals": {"alpha": 0},
+        "forecast_bps": 40,
+        "fee_bps": 1,
+    }
+
+    def size(self, **changes):
+        return self.trained.size(self.request | changes)
+
+    def test_it_does_not_buy_into_a_hole_in_the_bids(self):
+        hole = [[99.98, 1], *([97.98 - 0.03 * level, 16] for level in range(4))]
+        assert float(self.size().size) > 30
+        assert float(self.size(book=self.book | {"bids": hole}).size) <= 1
+
+    def test_it_does_not_buy_more_than_vanishing_bids_could_take_back(self):
+        assert float(self.size(book=self.book | {"bids": [[99.98, 2]]}).size) <= 2
+
+    def test_it_does_not_add_to_a_position_beyond_its_evidence(self):
+        answer = self.size(position=66, forecast_bps=500)
+        assert (answer.size, answer.limited_by) == ("4", "model_range")
+        assert self.size(position=70, forecast_bps=500).side == "none"
+
+    def test_it_stops_at_the_largest_real_order(self):
+        deep = {side: [[price, 1000] for price, _ in levels] for side, levels in self.book.items()}
+        answer = self.size(book=deep, forecast_bps=900)
+        assert (answer.size, answer.limited_by) == ("120", "model_range")
+
+    def test_the_answer_states_the_model(self):
+        answer = self.size(horizon_ms=30_000, request_id="r1")
+        assert re.fullmatch(r"ABC@[0-9a-f]{12}", answer.model)
+        assert (answer.horizon_ms, answer.request_id) == (30_000, "r1")
+        assert "simulated" not in answer.to_dict()
+
+    @pytest.mark.parametrize(
+        ("changes", "named"), [({"horizon_ms": 5000}, "30000"), ({"signals": {}}, "alpha")]
+    )
+    def test_a_request_that_does_not_fit_the_model_is_refused(self, changes, named):
+        with pytest.raises(ClipsizeError, match=named):
+            self.size(**changes)
