@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from clipsize.arrays import Bools, Floats, Ints
+from clipsize.kernel.book import LARGEST
 from clipsize_training.market.contract import SIGNAL_PREFIX, book_columns, count_levels, signal_names
 
 
@@ -89,7 +90,7 @@ def _tidy_side(side: Floats, best: int) -> Bools:
 
 
 def _present(price: Floats, size: Floats) -> Bools:
-    return (price > 0) & (size > 0) & (price < np.inf) & (size < np.inf)
+    return (price >= 1 / LARGEST) & (size > 0) & (price <= LARGEST) & (size <= LARGEST)
 
 
 def first_faults(faults: dict[str, Bools]) -> tuple[Bools, dict[str, int]]:

@@ -12,11 +12,11 @@ from clipsize_training.market.sides import TICK_MEMORY_NS
 from clipsize_training.orders.books import state_columns
 from clipsize_training.orders.clock import Clock
 from clipsize_training.orders.counts import Counts
-from clipsize_training.orders.fills import public_orders
 from clipsize_training.orders.given import count_real_orders, given_rows
 from clipsize_training.orders.labels import label
 from clipsize_training.orders.moments import rows_in_memory
 from clipsize_training.orders.pieces import Piece, Span, cut_times, sources_overlap
+from clipsize_training.orders.public_orders import public_orders
 from clipsize_training.orders.replay import largest_replay
 from clipsize_training.orders.spool import Recording
 from clipsize_training.orders.table import ORDER_COLUMNS, OrderTable, Part, write_part

@@ -8,25 +8,21 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import polars as pl
+import numpy as np
 
-from clipsize.atomic import replacing
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.files import Source, find_sources, list_files
-from clipsize_training.orders.books import state_columns
 from clipsize_training.orders.build import build_table
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.gaps import survey
 from clipsize_training.orders.given import order_table_format
 from clipsize_training.orders.merge import merge_recordings
+from clipsize_training.orders.output import write_tables
 from clipsize_training.orders.spool import Recording, spool
-from clipsize_training.orders.table import HORIZON_KEY, LABELS, OrderTable
+from clipsize_training.orders.table import OrderTable
 from clipsize_training.orders.tape import Tape
 from clipsize_training.orders.timing import Timing, spell_duration
-from clipsize_training.tables import write_table
 from clipsize_training.workers import LOCAL, Workers
-
-ROW_GROUP_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -40,33 +36,7 @@ class Dataset:
     """What the user should be told."""
 
     def write(self, path: Path) -> None:
-        """One table of all symbols, each in time order. Levels and signals that a symbol lacks are empty."""
-        levels = max(table.levels for table in self.tables)
-        signals = tuple(sorted({name for table in self.tables for name in table.signals}))
-        numbers = [*state_columns(levels, signals), "size", *LABELS]
-        numbers += ["size_factor"] * any(table.randomised for table in self.tables)
-        marked = any(table.simulated for table in self.tables)
-        scans = []
-        for table in self.tables:
-            own = {*state_columns(table.levels, table.signals), "size", *LABELS, "size_factor"}
-            columns = [
-                pl.col(name) if name in own else pl.lit(None, pl.Float64).alias(name) for name in numbers
-            ]
-            columns += [pl.lit(table.simulated).alias("simulated")] * marked
-            scans += [part.scan().select("time", "symbol", *columns) for part in table.parts]
-        horizon_ms = self.tables[0].timing.horizon_ms
-        if path.suffix.lower() != ".parquet":
-            write_table(
-                (scan.with_columns(pl.lit(horizon_ms).alias(HORIZON_KEY)).collect() for scan in scans), path
-            )
-            return
-        with replacing(path) as draft:
-            pl.concat(scans).sink_parquet(
-                draft,
-                compression="snappy",
-                row_group_size=ROW_GROUP_ROWS,
-                metadata={HORIZON_KEY: str(horizon_ms)},
-            )
+        write_tables(self.tables, path)
 
 
 @contextmanager
@@ -124,15 +94,12 @@ def _dataset(tables: list[OrderTable], tapes: dict[str, Tape], notes: list[str])
 
 
 def _why_empty(table: OrderTable, tape: Tape | None) -> str:
-    if tape is None:
-        cause = "it has trades but no books. Give its books too" if table.counts.trades else "none is usable"
-    elif (
-        longest_ns := int((tape.stretches_ns[:, 1] - tape.stretches_ns[:, 0]).max())
-    ) <= table.timing.horizon_ns:
+    cause = "none of its rows is usable"
+    if tape is None and table.counts.trades:
+        cause = "it has trades but no books. Give its books too"
+    elif tape and (longest_ns := int(np.diff(tape.stretches_ns).max())) <= table.timing.horizon_ns:
         cause = (
             f"the data is too short. Its books run unbroken for {longest_ns / 1e9:.3g} s, and the horizon "
             f"is {spell_duration(table.timing.horizon_ns)}. Give more data or a shorter --horizon"
         )
-    else:
-        cause = "no usable book has another one a horizon later"
     return f"{table.symbol} gives no rows: {cause}."

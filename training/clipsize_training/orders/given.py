@@ -17,7 +17,7 @@ from clipsize_training.orders.table import HORIZON_KEY, LABELS, ORDER_COLUMNS
 from clipsize_training.orders.timing import Timing
 from clipsize_training.tables import Kind, read_header, refuse_rows
 
-OPTIONAL: dict[str, Kind] = dict.fromkeys((*LABELS, "size_factor", HORIZON_KEY), "number")
+OPTIONAL: dict[str, Kind] = dict.fromkeys((*ORDER_COLUMNS[1:], HORIZON_KEY), "number")
 OPTIONAL["simulated_market"] = "text"
 
 
@@ -41,7 +41,8 @@ def given_rows(
 
 
 def count_real_orders(rows: pl.DataFrame) -> int:
-    return int(((rows["size"] != 0) & rows["move_bps"].is_not_null()).sum())
+    was_sent = rows["move_bps"].is_not_null() | rows["intended_size"].is_not_null()
+    return int(((rows["size"] != 0) & was_sent).sum())
 
 
 def _recognises(path: Path) -> bool:

@@ -13,7 +13,7 @@ from clipsize_training.orders.pieces import fresh_path
 from clipsize_training.orders.timing import Timing
 
 LABELS = ("move_bps", "exit_bps", "slippage_bps")
-ORDER_COLUMNS = ("size", *LABELS, "size_factor")
+ORDER_COLUMNS = ("size", *LABELS, "size_factor", "intended_size")
 """What follows the book and the signals in a row."""
 HORIZON_KEY = "horizon_ms"
 """Where a written table states its horizon: in Parquet's metadata, or in a column."""
