@@ -1,0 +1,238 @@
+"""The walk-forward backtest: fit on the past, size the next stretch through the serving decision, repeat."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats, Ints
+from clipsize.errors import ClipsizeError
+from clipsize.model import SIGNAL_PREFIX, Model
+from clipsize_training.evaluate.history import Habits, History
+from clipsize_training.evaluate.round_trip import RoundTrips
+from clipsize_training.evaluate.scores import Schedule, Score
+from clipsize_training.evaluate.strategies import OURS, TITLES, Limits, Strategies
+from clipsize_training.fit.lessons import TooLittleData
+from clipsize_training.fit.settings import Settings
+from clipsize_training.fit.training import train_table
+from clipsize_training.market.simulator import SimulatedMarket
+from clipsize_training.market.simulator_books import SimulatedBooks
+from clipsize_training.orders.books import Books
+from clipsize_training.orders.moments import Moments
+from clipsize_training.orders.table import OrderTable
+
+TRAINING_SHARE = 0.6
+PLAIN = Settings(method="ols", basis="taylor", degree=3, ridge=0, boost=False)
+SIMULATED, DRIFT = "simulated", "drift"
+CURVE_POINTS = 400
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a user chooses. A size or an edge that is left out follows the market's habits."""
+
+    fee_bps: float
+    forecast: str = SIMULATED
+    """SIMULATED, DRIFT, or the name of a signal column that is in bps."""
+    edge_bps: float | None = None
+    lot_size: float | None = None
+    max_size: float | None = None
+    fixed_size: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.fee_bps < 1e4:
+            raise ClipsizeError(f"--fee-bps is {self.fee_bps}; it must be at least 0, and below 10,000.")
+        if self.edge_bps is not None and not (0 < self.edge_bps <= 1000 and self.forecast == SIMULATED):
+            raise ClipsizeError("--edge-bps must be above 0 and at most 1,000, with --forecast simulated.")
+        for name in ("lot_size", "max_size", "fixed_size"):
+            if (size := getattr(self, name)) is not None and not 1e-12 <= size <= 1e15:
+                raise ClipsizeError(f"--{name.replace('_', '-')} is {size}; it must be from 1e-12 to 1e15.")
+
+    def require_forecast(self, table: OrderTable) -> None:
+        choices = [SIMULATED, DRIFT, *(SIGNAL_PREFIX + name for name in table.signals)]
+        if self.forecast not in choices:
+            raise ClipsizeError(f"--forecast is {self.forecast!r}; {table.symbol} has {', '.join(choices)}.")
+
+    def limits(self, habits: Habits) -> Limits:
+        lot_size = self.lot_size or habits.lot_size
+        max_size = self.max_size or max(habits.large_size // lot_size, 1) * lot_size
+        fixed_size = self.fixed_size or max(round(habits.top_size / lot_size), 1) * lot_size
+        return Limits(self.fee_bps, lot_size, max_size, min(fixed_size, max_size))
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A stretch of time to test on, and models that know nothing of it."""
+
+    start_ns: int
+    end_ns: int
+    ours: Model
+    plain: Model | None
+    habits: Habits
+
+
+@dataclass(frozen=True)
+class Backtest:
+    symbol: str
+    horizon_ms: int
+    latency_ms: float
+    forecast: str
+    edge_bps: float | None
+    """The standard deviation of a simulated edge."""
+    limits: Limits
+    folds: int
+    decisions: int
+    hindsight_profit: float
+    strategies: tuple[Score, ...]
+    notes: tuple[str, ...]
+    time_ns: Ints
+    equity: Mapping[str, Floats]
+    """Each strategy's profit so far, at `time_ns`."""
+
+    def __getitem__(self, strategy: str) -> Score:
+        return next(score for score in self.strategies if score.strategy == strategy)
+
+
+def walk_forward(history: History, count: int, settings: Settings) -> list[Fold]:
+    """Split the last 40% into `count` stretches. Each is given fits to all labels that ended before it."""
+    table, folds = history.table, []
+    cuts_ns = history.cuts_ns(np.linspace(TRAINING_SHARE, 1, count + 1))
+    for start_ns, end_ns in pairwise(cuts_ns):
+        past = table.before(start_ns - table.timing.horizon_ns)
+        try:
+            if not past.rows:
+                raise TooLittleData("it spans under three horizons; give more data or a shorter --horizon")
+            ours, plain = (train_table(past, chosen).model for chosen in (settings, PLAIN))
+        except TooLittleData as error:
+            raise TooLittleData(
+                f"A backtest of {table.symbol} learns from the first {TRAINING_SHARE:.0%} of the data, "
+                f"which is too little: {error}"
+            ) from None
+        folds.append(Fold(start_ns, end_ns, ours, plain, Habits.of(past)))
+    return folds
+
+
+def run_backtest(history: History, folds: Sequence[Fold], setup: Setup) -> Backtest:
+    table, habits = history.table, folds[0].habits
+    setup.require_forecast(table)
+    if setup.forecast == SIMULATED and setup.edge_bps is None:
+        # An edge of about one round trip's cost is where sizing is a real question.
+        setup = replace(setup, edge_bps=float(f"{habits.spread_bps + 2 * setup.fee_bps:.2g}") or 1.0)
+    limits, market = setup.limits(habits), _market_of(table)
+    batches = list(_ledgers(history, folds, setup, limits, market))
+    if not batches:
+        raise TooLittleData(
+            f"{table.symbol} has no book with another one a horizon later, so no exit can be priced. "
+            "Give market data, or an order table with clock samples, as `clipsize dataset` writes."
+        )
+    ledger = pl.concat(batches, how="diagonal").fill_null(0)
+    time_ns = ledger["time_ns"].to_numpy()
+    schedule = Schedule(time_ns // table.timing.horizon_ns)
+    names = [name for name in TITLES if f"{name}.profit" in ledger.columns]
+    shown = np.unique(np.linspace(0, ledger.height - 1, CURVE_POINTS).astype(int))
+    return Backtest(
+        symbol=table.symbol,
+        horizon_ms=table.timing.horizon_ms,
+        latency_ms=table.timing.latency_ms if history.tape else 0.0,
+        forecast=setup.forecast,
+        edge_bps=setup.edge_bps,
+        limits=limits,
+        folds=len(folds),
+        decisions=ledger.height,
+        hindsight_profit=schedule.total(ledger["hindsight"].to_numpy()),
+        strategies=tuple(_score(name, ledger, schedule) for name in names),
+        notes=tuple(_notes(history, folds, setup, market)),
+        time_ns=time_ns[shown],
+        equity={n: np.cumsum(schedule.weights * ledger[f"{n}.profit"].to_numpy())[shown] for n in names},
+    )
+
+
+def _market_of(table: OrderTable) -> SimulatedMarket | None:
+    market = SimulatedMarket.described_by(table.simulated_market)
+    return market if market and market.horizon_ms == table.timing.horizon_ms else None
+
+
+def _ledgers(
+    history: History, folds: Sequence[Fold], setup: Setup, limits: Limits, market: SimulatedMarket | None
+) -> Iterator[pl.DataFrame]:
+    random, signals = np.random.default_rng(setup.seed), history.table.signals
+    for fold in folds:
+        strategies = Strategies(fold.ours, fold.plain, signals, fold.habits, limits)
+        for moments in history.moments(fold.start_ns, fold.end_ns):
+            if setup.edge_bps:
+                forecast_bps = move_bps = setup.edge_bps * random.standard_normal(len(moments.now))
+            elif setup.forecast == DRIFT:
+                forecast_bps, move_bps = strategies.drift_bps(moments.now), moments.move_bps
+            else:
+                forecast_bps, move_bps = _signal(moments.now, signals, setup.forecast), moments.move_bps
+            trips, truth = RoundTrips(moments, move_bps, limits.fee_bps, market), None
+            if market:
+                true_move_bps = move_bps if setup.edge_bps else _true_drift_bps(market, moments, signals)
+                truth = replace(trips, move_bps=true_move_bps, expected=True)
+            yield _ledger(strategies.sizes(moments.now, forecast_bps), trips, truth, limits)
+
+
+def _signal(books: Books, signals: tuple[str, ...], column: str) -> Floats:
+    return books.signals[:, signals.index(column.removeprefix(SIGNAL_PREFIX))]
+
+
+def _true_drift_bps(market: SimulatedMarket, moments: Moments, signals: tuple[str, ...]) -> Floats:
+    now = moments.now
+    signal = _signal(now, signals, "alpha") if market.signal_sd_bps and "alpha" in signals else 0.0
+    return market.drift_bps(SimulatedBooks(now.bids, now.asks), signal)
+
+
+def _ledger(
+    sizes: Mapping[str, Floats], trips: RoundTrips, truth: RoundTrips | None, limits: Limits
+) -> pl.DataFrame:
+    """A row for each decision, with what every strategy made of it."""
+    hindsight = trips.profit(trips.best_size(limits.lot_size, limits.max_size))
+    columns = {"time_ns": trips.moments.time_ns, "hindsight": hindsight}
+    for name, size in sizes.items():
+        columns |= {f"{name}.profit": trips.profit(size), f"{name}.turnover": trips.turnover(size)}
+    if truth:
+        best = truth.profit(truth.best_size(limits.lot_size, limits.max_size))
+        columns |= {f"{name}.true_regret": best - truth.profit(size) for name, size in sizes.items()}
+    return pl.DataFrame(columns)
+
+
+def _score(name: str, ledger: pl.DataFrame, schedule: Schedule) -> Score:
+    profit, turnover = (ledger[f"{name}.{column}"].to_numpy() for column in ("profit", "turnover"))
+    true_regret = ledger.get_column(f"{name}.true_regret", default=None)
+    total, hindsight = schedule.total(profit), schedule.total(ledger["hindsight"].to_numpy())
+    return Score(
+        strategy=name,
+        profit=total,
+        profit_interval=schedule.interval(profit),
+        ours_ahead_interval=schedule.interval(ledger[f"{OURS}.profit"].to_numpy() - profit),
+        share_of_hindsight=total / hindsight if hindsight > 0 else None,
+        regret=hindsight - total,
+        true_regret=None if true_regret is None else schedule.total(true_regret.to_numpy()),
+        max_drawdown=schedule.max_drawdown(profit),
+        turnover=schedule.total(turnover),
+        trades=schedule.total(np.sign(turnover)),
+    )
+
+
+def _notes(
+    history: History, folds: Sequence[Fold], setup: Setup, market: SimulatedMarket | None
+) -> Iterator[str]:
+    if history.table.simulated:
+        yield "The market is SIMULATED."
+    if setup.edge_bps:
+        yield (
+            f"The forecast is a SIMULATED edge (normal, sd {setup.edge_bps:g} bps) that stands in for the "
+            "price move, so it is always right. The profits compare ways of sizing; they are not money "
+            "that could have been made. For that, use --forecast drift or a signal column."
+        )
+    if setup.forecast == DRIFT and not any(fold.ours.drift and fold.ours.drift.weight for fold in folds):
+        yield "The model's drift did not beat a forecast of zero, so it is zero."
+    if not market and not history.tape:
+        yield "An order table holds no book one latency later, so no slippage is charged."
+    elif not market and not history.table.timing.latency_ns:
+        yield "No latency is charged. Give yours with --latency."
+    if not market:
+        yield "Recorded books do not react to our orders, and no one else races us to them."

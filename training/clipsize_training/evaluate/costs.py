@@ -1,0 +1,106 @@
+"""What a model says that orders cost, beside what they did cost."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.bulk import raw_features, standardised, walk_costs
+from clipsize.model import SIGNAL_PREFIX, Curve, Model
+from clipsize_training.evaluate.bootstrap import Interval, sum_interval
+from clipsize_training.market.contract import signal_names
+from clipsize_training.orders.books import Books
+from clipsize_training.regression.design import Design
+
+COSTS = ("exit", "slippage")
+MOST_BINS, ROWS_A_BIN = 8, 100
+TOLERANCE = 0.1
+"""A miss matters from this share of the cost of entry plus the cost predicted."""
+
+
+@dataclass(frozen=True)
+class CostBin:
+    """Orders of about one size."""
+
+    rows: int
+    size: float
+    predicted_bps: float
+    realised_bps: float
+    excess_interval: Interval | None
+    """Of the realised cost less the predicted."""
+    tolerance_bps: float
+
+    @property
+    def understated(self) -> bool:
+        return self.excess_interval is not None and self.excess_interval[0] > self.tolerance_bps
+
+    @property
+    def overstated(self) -> bool:
+        return self.excess_interval is not None and self.excess_interval[1] < -self.tolerance_bps
+
+
+def books_for(model: Model, rows: pl.DataFrame) -> Books:
+    """The rows' books, with the model's signals in the model's order."""
+    books, names = Books.from_frame(rows), signal_names(rows.columns)
+    if lacking := [SIGNAL_PREFIX + name for name in model.signals if name not in names]:
+        raise ClipsizeError(f"The model {model.name} reads {', '.join(lacking)}, which the data lacks.")
+    return Books(books.bids, books.asks, books.signals[:, [names.index(name) for name in model.signals]])
+
+
+def curve_bps(model: Model, curve: Curve | None, books: Books, size: Floats) -> Floats:
+    """A curve at signed sizes, held at its boundary. An absent one is zero."""
+    if curve is None:
+        return np.zeros(len(size))
+    return _design(model, curve, books, size).predict(curve.coefficients)
+
+
+def curve_se_bps(model: Model, curve: Curve | None, books: Books, size: Floats) -> Floats:
+    if curve is None:
+        return np.zeros(len(size))
+    columns = _design(model, curve, books, size).columns()
+    errors: Floats = np.sqrt(np.maximum(((curve.covariance @ columns) * columns).sum(axis=0), 0))
+    return errors
+
+
+def predicted_cost_bps(model: Model, cost: str, books: Books, size: Floats) -> Floats:
+    """Never negative; and beyond the learned exit's sizes, no less than walking the other side now."""
+    learned = np.maximum(curve_bps(model, model.curves.get(cost), books, size), 0)
+    if cost != "exit":
+        return learned
+    beyond = np.abs(size) > (model.exit.max_size if model.exit else 0)
+    return np.where(beyond, np.maximum(learned, walk_costs(books.bids, books.asks, -size)), learned)
+
+
+def cost_by_size(model: Model, cost: str, rows: pl.DataFrame, horizon_ns: int) -> list[CostBin]:
+    """From the rows of an order table that record this cost, in bins of equal count, smallest first."""
+    rows = rows.filter(pl.col(f"{cost}_bps").is_not_null() & (pl.col("size") != 0))
+    if rows.height < ROWS_A_BIN:
+        return []
+    books, size, realised = books_for(model, rows), rows["size"].to_numpy(), rows[f"{cost}_bps"].to_numpy()
+    predicted, entry = predicted_cost_bps(model, cost, books, size), walk_costs(books.bids, books.asks, size)
+    period = rows["time"].to_physical().to_numpy() // horizon_ns
+    bins = []
+    by_size = np.argsort(np.abs(size), kind="stable")
+    for chosen in np.array_split(by_size, min(MOST_BINS, rows.height // ROWS_A_BIN)):
+        excess = (realised[chosen] - predicted[chosen]) / len(chosen)
+        # Centred, so that the number of rows in a resampled block adds no width.
+        spread = sum_interval(excess - excess.mean(), period[chosen])
+        bins.append(
+            CostBin(
+                rows=len(chosen),
+                size=float(np.abs(size[chosen]).mean()),
+                predicted_bps=float(predicted[chosen].mean()),
+                realised_bps=float(realised[chosen].mean()),
+                excess_interval=spread and (spread[0] + excess.sum(), spread[1] + excess.sum()),
+                tolerance_bps=TOLERANCE * float((entry + predicted)[chosen].mean()),
+            )
+        )
+    return bins
+
+
+def _design(model: Model, curve: Curve, books: Books, size: Floats) -> Design:
+    raw = raw_features(books.bids, books.asks, books.signals, model.levels, model.depth)
+    terms = curve.basis.terms(np.minimum(np.abs(size), curve.max_size))
+    return Design(terms, standardised(raw, size, model.scaling))

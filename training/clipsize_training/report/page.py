@@ -1,0 +1,149 @@
+"""Reviews become one HTML page that needs nothing else: no script, no network."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.resources import files
+
+import jinja2
+import polars as pl
+from matplotlib.figure import Figure
+
+from clipsize.errors import ClipsizeError
+from clipsize.model_file import digest
+from clipsize_training.causes import graph
+from clipsize_training.causes.drawing import draw_graph
+from clipsize_training.causes.market import market_series
+from clipsize_training.evaluate.summary import amount, conditions, score_table
+from clipsize_training.fit.findings import Findings, Score
+from clipsize_training.importance import permutation_importance, shapley_importance
+from clipsize_training.importance.drawing import draw_permutation, draw_shapley
+from clipsize_training.importance.trained import outcome_problem
+from clipsize_training.orders.dataset import Dataset
+from clipsize_training.orders.timing import spell_duration
+from clipsize_training.report.backtest_chart import HEIGHT, draw_backtests
+from clipsize_training.report.canvas import data_url
+from clipsize_training.report.review import Review
+from clipsize_training.report.size_charts import draw_cost_checks, draw_curves
+from clipsize_training.report.verdict import Verdict, judge
+
+CURVES = (
+    "A buy on a typical recorded book, with 95% bands. Grey areas lie beyond the model's evidence: there, "
+    "exit costs at least what walking the bids costs now. The push is not counted as profit. "
+    "The bars count the rows of each size in this data."
+)
+COSTS = "Means over rows of about one size. Where the realised cost lies above the line, the model is stale."
+IMPORTANCE = (
+    "{outcome}. Left: each input's Shapley share of the squared error (bps²) that the model removes. "
+    "Right, where the backtest refitted: how much a model of the first 60% of the data loses when an input "
+    "is shuffled, on those rows and on later ones."
+)
+GRAPH = "An arrow means that one series' past helps to predict another, given all the others."
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    url: str = ""
+    """Empty if it could not be drawn; the caption then says why."""
+
+
+@dataclass(frozen=True)
+class Chapter:
+    review: Review
+    about: str
+    verdict: Verdict
+    curves: Picture
+    validation: list[dict[str, str]]
+    costs: Picture
+    backtests: list[Picture]
+    importance: list[Picture]
+    graph: Picture
+
+
+def chapter(review: Review, dataset: Dataset) -> Chapter:
+    model, table = review.model, review.history.table
+    horizon = spell_duration(table.timing.horizon_ns)
+    outcomes = [name for name in ("exit", "slippage") if name in model.curves]
+    outcomes += ["drift"] * bool(model.drift and model.drift.weight)
+    alone = replace(
+        dataset, tables=(table,), tapes={s: t for s, t in dataset.tapes.items() if s == table.symbol}
+    )
+    return Chapter(
+        review=review,
+        about=f"model {digest(model)}, held for {horizon}, on {table.rows:,} rows of {table.symbol}",
+        verdict=judge(review),
+        curves=_picture(CURVES, partial(draw_curves, review), 3.6),
+        validation=list(_validation(review.findings)) if review.findings else [],
+        costs=_picture(COSTS, partial(draw_cost_checks, review.costs), 2.8)
+        if review.costs
+        else Picture("the data records too few exits and fills."),
+        backtests=[
+            _picture("Profit over time, and in total.", partial(draw_backtests, [result]), HEIGHT)
+            for result in review.backtests
+        ],
+        importance=[
+            _picture(
+                IMPORTANCE.format(outcome=name.capitalize()), partial(_draw_importance, review, name), 3.6
+            )
+            for name in outcomes
+        ]
+        or [Picture("the model has no cost curve and no forecast.")],
+        graph=_picture(GRAPH, partial(_draw_graph, alone), 4.2),
+    )
+
+
+def render(chapters: Sequence[Chapter]) -> str:
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    template = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    ).from_string(source)
+    return template.render(chapters=chapters, score_table=score_table, conditions=conditions)
+
+
+def _picture(caption: str, draw: Callable[[Figure], None], height: float) -> Picture:
+    try:
+        return Picture(caption, data_url(draw, height))
+    except ClipsizeError as refusal:
+        return Picture(str(refusal))
+
+
+def _validation(findings: Findings) -> Iterator[dict[str, str]]:
+    def row(part: str, rows: int, form: str, holds: str, score: Score) -> dict[str, str]:
+        return {
+            "part": part,
+            "rows": f"{rows:,}",
+            "fit": form,
+            "holds": holds,
+            "error, bps": f"{score.rmse_bps:.4g}",
+            "against": f"{score.rival_rmse_bps:.4g} for {score.rival}",
+            "t": f"{score.t_ratio:.1f}",
+        }
+
+    for name, curve in findings.curves.items():
+        form = f"{curve.method}, {curve.basis.name} {curve.basis.degree}"
+        yield row(name, curve.rows, form, f"up to {amount(curve.max_size)}", curve.score)
+    if drift := findings.drift:
+        yield row("drift", drift.rows, drift.form, "used" if drift.skilled else "not used", drift.score)
+
+
+def _draw_importance(review: Review, outcome: str, figure: Figure) -> None:
+    fold = review.folds[0] if review.refitted and review.folds else None
+    left, right = figure.subplots(1, 2)
+    problem = outcome_problem(review.model, review.rows, outcome)
+    draw_shapley(shapley_importance(problem.predict, problem.features, problem.target, problem.names), left)
+    left.set_title(f"{outcome.capitalize()}: Shapley importance")
+    if fold is None:
+        right.remove()
+        return
+    early = pl.col("time").to_physical() < fold.start_ns
+    seen, later = (outcome_problem(fold.ours, review.rows.filter(rows), outcome) for rows in (early, ~early))
+    shuffled = permutation_importance(
+        seen.predict, seen.features, seen.target, later.features, later.target, seen.names
+    )
+    draw_permutation(shuffled, right)
+    right.set_title("Permutation importance")
+
+
+def _draw_graph(dataset: Dataset, figure: Figure) -> None:
+    draw_graph(graph(market_series(dataset)), figure.subplots())

@@ -1,0 +1,83 @@
+"""Everything that a report says about one model, before any of it is drawn or worded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import msgspec
+import polars as pl
+
+from clipsize.model import Model
+from clipsize_training.evaluate.backtest import DRIFT, Backtest, Fold, Setup, run_backtest, walk_forward
+from clipsize_training.evaluate.costs import COSTS, ROWS_A_BIN, CostBin, books_for, cost_by_size
+from clipsize_training.evaluate.history import Habits, History, sample_rows
+from clipsize_training.fit.findings import Findings
+from clipsize_training.fit.lessons import TooLittleData
+from clipsize_training.fit.settings import Settings
+
+
+@dataclass(frozen=True)
+class CostCheck:
+    bins: list[CostBin]
+    unseen: bool
+    """Whether all its rows are later than the model's training data."""
+
+
+@dataclass(frozen=True)
+class Review:
+    model: Model
+    history: History
+    setup: Setup
+    habits: Habits
+    rows: pl.DataFrame
+    """A sample of the order table."""
+    findings: Findings | None
+    costs: Mapping[str, CostCheck]
+    refitted: bool
+    """Whether the backtests fitted models of their own, as this one has seen the data."""
+    folds: list[Fold]
+    backtests: tuple[Backtest, ...]
+    """With the forecast asked for; then, if that was another, with a drift that has skill."""
+    no_backtest: str
+    """Why there is none."""
+
+
+def review(model: Model, history: History, setup: Setup) -> Review:
+    table = history.table
+    setup.require_forecast(table)
+    rows, habits = sample_rows(table), Habits.of(table)
+    books_for(model, rows.head(1))  # refuses data without the model's signals, before the long work
+    # Until then, a row's label overlaps with one that the model was trained on.
+    unseen_ns = model.provenance.get("last_ns", table.parts[-1].last_ns) + table.timing.horizon_ns
+    refitted = table.parts[0].first_ns <= unseen_ns
+    setups = [setup]
+    if model.drift and model.drift.weight and setup.forecast != DRIFT:
+        setups.append(replace(setup, forecast=DRIFT, edge_bps=None))
+    try:
+        if refitted:
+            folds = walk_forward(history, 3, Settings(boost=bool(model.drift and model.drift.network)))
+        else:
+            folds = [Fold(table.parts[0].first_ns, table.parts[-1].last_ns + 1, model, None, habits)]
+        backtests, no_backtest = tuple(run_backtest(history, folds, each) for each in setups), ""
+    except TooLittleData as shortfall:
+        folds, backtests, no_backtest = [], (), str(shortfall)
+    checks = {cost: _check(model, history, cost, unseen_ns) for cost in COSTS}
+    costs = {cost: check for cost, check in checks.items() if check.bins}
+    return Review(
+        model, history, setup, habits, rows, _findings(model), costs, refitted, folds, backtests, no_backtest
+    )
+
+
+def _check(model: Model, history: History, cost: str, unseen_ns: int) -> CostCheck:
+    """On later rows alone where there are enough: a change in the market would drown among the old ones."""
+    table, recorded = history.table, pl.col(f"{cost}_bps").is_not_null()
+    later = sample_rows(table, recorded & (pl.col("time").to_physical() > unseen_ns))
+    unseen = later.height >= ROWS_A_BIN
+    rows = later if unseen else sample_rows(table, recorded)
+    return CostCheck(cost_by_size(model, cost, rows, table.timing.horizon_ns), unseen)
+
+
+def _findings(model: Model) -> Findings | None:
+    try:
+        return msgspec.convert(model.provenance.get("findings"), Findings)
+    except msgspec.ValidationError:  # a model built by hand, or by another release
+        return None

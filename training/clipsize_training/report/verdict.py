@@ -1,0 +1,112 @@
+"""Whether to go live, and why, in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from clipsize.model import BOOK_MODEL
+from clipsize_training.evaluate.backtest import DRIFT, Backtest
+from clipsize_training.evaluate.strategies import OURS
+from clipsize_training.evaluate.summary import amount, span, standing
+from clipsize_training.report.review import CostCheck, Review
+
+Grade = Literal["stop", "caution", "good", "note"]
+_GRAVEST_FIRST: tuple[Grade, ...] = ("stop", "caution", "good", "note")
+
+
+@dataclass(frozen=True)
+class Point:
+    grade: Grade
+    headline: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: Grade
+    headline: str
+    points: tuple[Point, ...]
+
+
+def judge(review: Review) -> Verdict:
+    points = sorted(_points(review), key=lambda point: _GRAVEST_FIRST.index(point.grade))
+    gravest = points[0]
+    if gravest.grade == "stop":
+        return Verdict("stop", f"Do not go live. {gravest.headline}", tuple(points))
+    if gravest.grade == "caution":
+        return Verdict("caution", f"Not proven yet. {gravest.headline}", tuple(points))
+    return Verdict("good", "Fit to size orders, for a forecast that you trust. Start small.", tuple(points))
+
+
+def _points(review: Review) -> Iterator[Point]:
+    model = review.model
+    if model.simulated:
+        yield Point("stop", "The model was fitted to simulated data.", "It knows no real market.")
+    elif review.history.table.simulated:
+        yield Point("caution", "The data is simulated.", "Check the model on a real recording.")
+    for cost, check in review.costs.items():
+        yield _cost_point(cost, check)
+    if review.backtests:
+        yield _sizing_point(review.backtests[0])
+    else:
+        yield Point("caution", "There is no backtest.", review.no_backtest)
+    for result in review.backtests:
+        if not result.edge_bps:
+            yield _forecast_point(result, chosen=result.forecast == review.setup.forecast)
+    if not (model.drift and model.drift.weight):
+        reason = "It never trades unless a request brings forecast_bps."
+        yield Point("note", "The model has no forecast of its own.", reason)
+    if not review.setup.fee_bps:
+        yield Point("note", "Every figure is before fees.", "Give yours with --fee-bps.")
+    if not model.slippage:
+        reason = "Train with --latency, or on your own fills, to charge for it."
+        yield Point("note", "The model knows no slippage.", reason)
+
+
+def _cost_point(cost: str, check: CostCheck) -> Point:
+    rows = "rows later than its training" if check.unseen else "rows that it may have been trained on"
+    cheap, dear = ([b for b in check.bins if getattr(b, way)] for way in ("understated", "overstated"))
+    if not (cheap or dear):
+        reason = f"No size is clearly off, on {sum(b.rows for b in check.bins):,} {rows}."
+        return Point("good" if check.unseen else "note", f"Predicted {cost} matches realised.", reason)
+    worst = max(cheap or dear, key=lambda b: abs(b.realised_bps - b.predicted_bps))
+    reason = (
+        f"At sizes near {amount(worst.size)} it predicts {worst.predicted_bps:.3g} bps and "
+        f"{worst.realised_bps:.3g} were paid, on {rows}."
+    )
+    if cheap:
+        return Point("stop", f"The model is stale: it understates {cost}.", f"{reason} Train it again.")
+    return Point("note", f"The model overstates {cost}.", f"{reason} Its orders will be on the small side.")
+
+
+def _sizing_point(result: Backtest) -> Point:
+    given = f"a simulated edge of {result.edge_bps:g} bps" if result.edge_bps else result.forecast
+    reason = (
+        f"With {given} as the forecast it made {amount(result[OURS].profit)}, against "
+        f"{amount(result['fixed'].profit)} for a fixed size of {result.limits.fixed_size:,.10g} and "
+        f"{amount(result[BOOK_MODEL].profit)} for the untrained book model."
+    )
+    fixed, book = standing(result, "fixed"), standing(result, BOOK_MODEL)
+    if book == "worse":
+        return Point("stop", "The built-in book model sizes better.", reason)
+    if fixed == "worse":
+        return Point("stop", "A fixed size does better.", reason)
+    if fixed != "better":
+        return Point("caution", "Its sizes do not clearly beat a fixed size.", reason)
+    rival = "and the book model" if book == "better" else "but not clearly the book model"
+    return Point("good", f"Its sizes beat a fixed size, {rival}.", reason)
+
+
+def _forecast_point(result: Backtest, chosen: bool) -> Point:
+    """A forecast that the user did not ask about cannot hold the model back unless it loses money."""
+    score, name = result[OURS], "Its own forecast" if result.forecast == DRIFT else result.forecast
+    reason = (
+        f"It made {amount(score.profit)} on {score.trades:,.0f} trades "
+        f"(95% interval: {span(score.profit_interval)})."
+    )
+    low, high = score.profit_interval or (0, 0)
+    if low > 0:
+        return Point("good", f"{name} pays for its costs.", reason)
+    if high < 0:
+        return Point("stop", f"{name} loses money.", reason)
+    return Point("caution" if chosen else "note", f"{name} does not clearly pay for its costs.", reason)
