@@ -1,6 +1,6 @@
 """A fitted curve, before it is put into the model's basis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Fit:
     covariance: Floats
     max_size: float
     sides: tuple[Side, ...]
+    rows: int
 
     @classmethod
     def of(cls, problem: Problem, trial: Trial) -> "Fit":
@@ -35,7 +36,10 @@ class Fit:
         used = np.eye(lesson.sample.x.shape[1])[:, lesson.features]
         spread = np.kron(np.eye(len(trial.shape.terms)), used)
         covariance = spread @ estimate.covariance(blocks) @ spread.T
-        return cls(trial.shape, spread @ estimate.coefficients, covariance, lesson.max_size, lesson.sides)
+        rows = round(blocks.weight.sum())
+        return cls(
+            trial.shape, spread @ estimate.coefficients, covariance, lesson.max_size, lesson.sides, rows
+        )
 
     def design(self, rows: Rows) -> Design:
         return Design(self.shape.values(rows.size), rows.x)
@@ -57,7 +61,7 @@ class Fit:
         """In another shape. `terms` takes the coefficients of this shape's terms to those of the other's."""
         mapping = np.kron(terms, np.eye(len(self.coefficients) // len(self.shape.terms)))
         covariance = mapping @ self.covariance @ mapping.T
-        return Fit(shape, mapping @ self.coefficients, covariance, self.max_size, self.sides)
+        return replace(self, shape=shape, coefficients=mapping @ self.coefficients, covariance=covariance)
 
     def curve(self) -> Curve:
         basis, terms = self.shape.basis()

@@ -64,9 +64,7 @@ def learn_drift(lesson: Lesson, effect: Fit | None, bare: Model, settings: Setti
         slope = forecasts @ rows.outcome[-len(forecasts) :] / (forecasts @ forecasts)
         drift = replace(drift, weight=min(float(slope), 1.0))
     volatility_bps = score.rmse_bps if skilled else float(np.sqrt(np.mean(rows.outcome**2)))
-    return LearnedDrift(
-        drift, volatility_bps, DriftFinding(lesson.count, lesson.kind.name, form, skilled, score)
-    )
+    return LearnedDrift(drift, volatility_bps, DriftFinding(fit.rows, lesson.kind.name, form, skilled, score))
 
 
 def _problem(lesson: Lesson, effect: Fit | None) -> Problem:

@@ -67,9 +67,7 @@ class CurveFinding:
         errors = np.sqrt(np.maximum(np.diag(columns.T @ fit.covariance @ columns), 0))
         values = np.column_stack([sizes, fit.coefficients @ columns, errors]).tolist()
         points, basis = tuple(Point(*point) for point in values), fit.shape.basis()[0]
-        return cls(
-            lesson.count, method, basis, trial.shrinkage.strength, fit.max_size, fit.sides, points, score
-        )
+        return cls(fit.rows, method, basis, trial.shrinkage.strength, fit.max_size, fit.sides, points, score)
 
     def describe(self) -> list[str]:
         basis = self.basis

@@ -10,6 +10,7 @@ import numpy as np
 
 from clipsize.arrays import Floats, Ints
 from clipsize_training.fit.lessons import SUPPORTING_ROWS
+from clipsize_training.fit.problems import Posed
 from clipsize_training.fit.shapes import Shape, Term
 from clipsize_training.regression.ridge import orthonormaliser
 
@@ -72,6 +73,10 @@ class _Search:
         found = [shape.extended(Term(0, knot)), shape.extended(Term(0, knot), Term(1, knot))]
         return [self._settled(grown) for grown in found[: 1 + sloped]]
 
+    def squared_error(self, shape: Shape) -> float:
+        residual = self.start.knowing(shape.values(self.start.sizes)).residual
+        return float(residual @ residual)
+
     def _settled(self, shape: Shape) -> Shape:
         """Each jump placed again, now that the other terms are known."""
         for jump in [term for term in shape.terms if term.knot and not term.degree]:
@@ -93,13 +98,12 @@ class _Search:
         return max(float(scan.residual @ scan.residual - gain) / len(scan.sizes), self.least_noise)
 
 
-def piecewise_shapes(
-    seeds: list[Shape], sizes: Floats, outcome: Floats, known: Floats, good: int
-) -> list[Shape]:
-    """Each seed with one knot, two, and so on, for as long as the data suggest another.
+def piecewise_shapes(seeds: list[Shape], smooth: list[Shape], rows: Posed, good: int) -> list[Shape]:
+    """Each seed with one knot, two, and so on, where that fits better than any simpler `smooth` shape.
 
-    `known` are the columns that the regression controls for. `good` is 1 if a higher outcome is better, else −1.
+    `good` is 1 if a higher outcome is better, else −1.
     """
+    sizes, outcome, known = rows.size, rows.outcome, rows.known()
     order = np.argsort(-sizes, kind="stable")
     sizes = sizes[order]
     above = np.flatnonzero(sizes[1:] < sizes[:-1]) + 1
@@ -115,4 +119,9 @@ def piecewise_shapes(
                 break
             shapes += grown
             shape = grown[-1]
-    return shapes
+    errors = {shape: search.squared_error(shape) for shape in (smooth + shapes if shapes else ())}
+    return [
+        shape
+        for shape in shapes
+        if all(errors[shape] < errors[rival] for rival in smooth if rival.complexity < shape.complexity)
+    ]

@@ -24,7 +24,7 @@ T = TypeVar("T")
 MIN_ROWS = 100
 MIN_BLOCKS, MAX_BLOCKS = 10, 80
 BLOCK_HORIZONS = 2  # skipping one block then purges a horizon and embargoes another
-SUPPORTING_ROWS = 10  # a size or a side is covered if at least this many rows reach it
+SUPPORTING_ROWS = 10  # fewer rows than this are no evidence for a side, or for a range of sizes
 SUPPORTING_SHARE = 0.001
 
 
@@ -77,16 +77,14 @@ class Rows:
     label: Floats
     factor: Floats
     """The random factor in `size`; 1 where there was none."""
+    intended: Floats
+    """The size before that factor, and before any lot was rounded off or left unfilled."""
 
     def __len__(self) -> int:
         return len(self.size)
 
     def __getitem__(self, rows: Bools | slice) -> "Rows":
         return Rows(*(values[rows] for values in vars(self).values()))
-
-    @property
-    def intended(self) -> Floats:
-        return self.size / self.factor
 
     def reversed(self) -> "Rows":
         """The same books with the other side taken. The scaling is symmetric, so scaled features mirror."""
@@ -111,8 +109,10 @@ class Encoding:
         size, label = frame["size"].to_numpy(), frame[kind.column].to_numpy()
         side = np.where(size < 0, -1.0, 1.0)
         raw = raw_features(books.bids, books.asks, books.signals, self.levels, self.depth)
-        time_ns, factor = frame["time"].to_physical().to_numpy(), frame["size_factor"].fill_null(1).to_numpy()
-        return Rows(time_ns, standardised(raw, side, self.scaling), side, np.abs(size), label, factor)
+        factor = frame["size_factor"].fill_null(1)
+        intended = frame["intended_size"].fill_null(frame["size"] / factor).abs().to_numpy()
+        time_ns, x = frame["time"].to_physical().to_numpy(), standardised(raw, side, self.scaling)
+        return Rows(time_ns, x, side, np.abs(size), label, factor.to_numpy(), intended)
 
 
 @dataclass(frozen=True)
@@ -148,8 +148,8 @@ class Lesson:
     max_size: float
 
     @classmethod
-    def of(cls, source: Source, kind: Kind, encoding: Encoding) -> "Lesson | None":
-        """None if the table has no such row."""
+    def of(cls, source: Source, kind: Kind, encoding: Encoding, used_to: float = np.inf) -> "Lesson | None":
+        """None if the table has no such row. The curve is `used_to` some size, and best fitted only so far."""
         if not (count := source.count(kind)):
             return None
         if count < MIN_ROWS:
@@ -161,12 +161,12 @@ class Lesson:
             *(np.concatenate(parts) for parts in zip(*(vars(r).values() for r in drawn), strict=True))
         )
         # The limit is on the intended size: one on the size sent would select on the random factor.
-        limit = _supported(rows.intended)
+        limit = min(_supported(rows.intended), _just_past(rows.intended, used_to))
         sample = rows[rows.intended <= limit]
         edges_ns = _block_edges(sample.time_ns, BLOCK_HORIZONS * source.horizon_ns)
         if len(edges_ns) + 1 < MIN_BLOCKS:
             raise TooLittleData(_too_short(kind, len(edges_ns) + 1, source.horizon_ns))
-        max_size = min(_supported(rows.size), float(sample.size.max()))
+        max_size = min(_supported(rows.size), float(sample.size.max()), used_to)
         return cls(source, kind, encoding, count, sample, edges_ns, limit, max_size)
 
     @property
@@ -219,8 +219,17 @@ def _statistics(
 
 
 def _supported(sizes: Floats) -> float:
-    reaching = max(SUPPORTING_ROWS, round(SUPPORTING_SHARE * len(sizes)))
-    return float(np.partition(sizes, -reaching)[-reaching])
+    """The largest size that three rows reach, and of which many reach half."""
+    descending = np.sort(sizes)[::-1]
+    many = max(SUPPORTING_ROWS, round(SUPPORTING_SHARE * len(sizes)))
+    return float(descending[2:][descending[2:] <= 2 * descending[many - 1]][0])
+
+
+def _just_past(sizes: Floats, size: float) -> float:
+    """The first of the sizes to reach `size`, or a later one if too few rows would be left."""
+    rising = np.sort(sizes)
+    kept = max(int(np.searchsorted(rising, size)), len(sizes) // 4, 10 * MIN_ROWS)
+    return float(rising[min(kept, len(sizes) - 1)])
 
 
 def _block_edges(times_ns: Ints, shortest_ns: int) -> Ints:

@@ -19,9 +19,36 @@ from clipsize.model import BOOK_FEATURES
 from clipsize_training.fit.learners import CrossFit
 from clipsize_training.fit.lessons import Lesson, Rows, block_bounds
 from clipsize_training.fit.problems import OtherSide, Posed, Problem, Spline
+from clipsize_training.regression.design import Design
+from clipsize_training.regression.gram import Gram
+from clipsize_training.regression.ridge import ridge
 
 ROWS_PER_KNOT, MOST_KNOTS = 200, 12
 LEAST_SURPRISE = 0.1  # the mean chance of the side not taken, below which sides tell too little
+
+
+@dataclass(frozen=True)
+class _Fills:
+    """The first stage: the size to be expected filled, as a spline in the root of intended size × factor.
+
+    How much of an order fills depends on where the price goes, so the filled size itself is no regressor.
+    """
+
+    knots: Floats
+    roots: Floats
+
+    @classmethod
+    def of(cls, rows: Rows) -> "_Fills | None":
+        """None if every order was filled as sent."""
+        sent = rows.intended * rows.factor
+        if np.allclose(sent, rows.size, rtol=1e-9, atol=0):
+            return None
+        knots = _knots(np.sqrt(sent))
+        design = Design.plain(_hats(np.sqrt(sent), knots).toarray())
+        return cls(knots, ridge(Gram.of(design, np.sqrt(rows.size))).coefficients)
+
+    def expected(self, rows: Rows) -> Floats:
+        return np.interp(np.sqrt(rows.intended * rows.factor), self.knots, self.roots) ** 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +61,7 @@ class Foresight:
     log_size: CrossFit | None
     knots: Floats
     level: CrossFit
+    fills: _Fills | None
 
     def within_side(self, rows: Rows, log_size: Floats | None = None) -> Posed:
         """Compare orders of one side and different sizes."""
@@ -42,7 +70,8 @@ class Foresight:
         root = np.clip(np.exp(log_size / 2), self.knots[0], self.knots[-1])
         level = self.level.predict(rows.time_ns, _inputs(rows, self.features, root / self.knots[-1]))
         bounds, x = block_bounds(rows, self.edges_ns), rows.x[:, self.features]
-        return Posed(bounds, rows.size, x, self.outcome(rows) - level, spline=_hats(root, self.knots))
+        size = self.fills.expected(rows) if self.fills else rows.size
+        return Posed(bounds, size, x, self.outcome(rows) - level, spline=_hats(root, self.knots))
 
     def across_sides(self, buying: CrossFit, rows: Rows, within: Posed | None = None) -> Posed:
         """Compare buys with sells, too."""
@@ -78,11 +107,11 @@ def orthogonalise(lesson: Lesson, outcome: Callable[[Rows], Floats], instrumente
     size_model = None if instrumented else learn_sizes(lesson, trees=True)
     log_size = _foreseen_log_size(size_model, features, rows)
     root = np.exp(log_size / 2)
-    count = min(2 + len(rows) // ROWS_PER_KNOT, MOST_KNOTS)
-    knots = np.unique(np.quantile(root, np.linspace(0, 1, count)))
+    knots = _knots(root)
     inputs = _inputs(rows, features, root / knots[-1])
     level = CrossFit.of(rows.time_ns, inputs, outcome(rows), horizon_ns, trees=True)
-    foresight = Foresight(lesson.edges_ns, features, outcome, size_model, knots, level)
+    fills = _Fills.of(rows) if instrumented else None
+    foresight = Foresight(lesson.edges_ns, features, outcome, size_model, knots, level, fills)
     within = Problem(lesson, foresight.within_side, foresight.within_side(rows, log_size))
     return Orthogonalised(foresight, within, _r2(np.log(rows.size), log_size))
 
@@ -116,6 +145,11 @@ def _inputs(rows: Rows, features: Ints, *more: Floats) -> Floats:
     """Signals are not mirrored for a seller, so each also comes times the side."""
     sided_signals = rows.x[:, len(BOOK_FEATURES) :] * rows.side[:, None]
     return np.column_stack([rows.x[:, features], rows.side, sided_signals, *more])
+
+
+def _knots(values: Floats) -> Floats:
+    count = min(2 + len(values) // ROWS_PER_KNOT, MOST_KNOTS)
+    return np.unique(np.quantile(values, np.linspace(0, 1, count)))
 
 
 def _hats(values: Floats, knots: Floats) -> Spline:

@@ -38,7 +38,6 @@ class Posed:
     controls: Floats | None = None
     spline: Spline = None
     other: OtherSide | None = None
-    weights: Floats | None = None
 
     def blocks(self, shape: Shape, expected: Floats | None) -> Blocks:
         """`expected` holds each term's coefficients in the spline."""
@@ -50,7 +49,7 @@ class Posed:
         elif self.spline is not None:
             terms = terms - self.spline @ expected
         design = Design(terms, self.x, plus, self.controls)
-        return Blocks.of(design, self.outcome, self.bounds, self.weights)
+        return Blocks.of(design, self.outcome, self.bounds)
 
     def known(self) -> Floats:
         """The columns, beside the size terms, that a search for knots must allow for."""

@@ -42,10 +42,10 @@ def candidates(
     problem: Problem, settings: Settings, *, level: bool, good: int, any_power: bool = False
 ) -> list[Shape]:
     """`level`: whether the curve may differ from zero at size zero. `good`: 1 if higher is better, else −1."""
-    scale, rows = problem.lesson.max_size, problem.sample
+    scale = problem.lesson.max_size
     shapes = smooth_shapes(settings, scale, level, any_power)
     if seeds := knot_seeds(settings, scale, level):
-        shapes += piecewise_shapes(seeds, rows.size, rows.outcome, rows.known(), good)
+        shapes += piecewise_shapes(seeds, shapes, problem.sample, good)
     return list(dict.fromkeys(shapes))
 
 
@@ -53,6 +53,9 @@ def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
     usual = Shrinkage(usual_ridge(settings), settings.rank)
     trials = [Trial.of(shape, problem.sample_blocks(shape), usual) for shape in shapes]
+    smooth = min((trial for trial in trials if not trial.shape.knots), key=_total_error)
+    # Knots were sought on the very rows that score them, so they must win by more.
+    trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > CLEARLY_BETTER]
     best = min(trials, key=_total_error)
     near = [trial for trial in trials if advantage(best.errors, trial.errors) < CLEARLY_WORSE]
     return tuned(min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial))), settings)

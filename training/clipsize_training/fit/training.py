@@ -1,5 +1,6 @@
 """From an order table to a model: which rows teach which outcome, and by what method."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
@@ -10,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from clipsize.errors import ClipsizeError
 from clipsize.model import Model
-from clipsize_training.fit.costs import learn_cost
+from clipsize_training.fit.costs import learn_exit, learn_slippage
 from clipsize_training.fit.drift import LearnedDrift, learn_drift
 from clipsize_training.fit.effect import learn_effect
 from clipsize_training.fit.encoding import learn_encoding
@@ -123,11 +124,13 @@ class _Course:
     shortfalls: list[str] = field(default_factory=list)
 
     def exit(self) -> Learned | None:
-        lesson = self._lesson(EXITS, "There is no exit curve, so the book is walked as it stands")
-        return learn_cost(lesson, self.settings, max_size=self.encoding.depth) if lesson else None
+        lesson = self._lesson(
+            EXITS, "There is no exit curve, so the book is walked as it stands", self.encoding.depth
+        )
+        return learn_exit(lesson, self.settings) if lesson else None
 
     def slippage(self) -> Learned | None:
-        return self._real(FILLS, "slippage", learn_cost, instrumented_slippage)
+        return self._real(FILLS, "slippage", learn_slippage, instrumented_slippage)
 
     def effect(self) -> Learned | None:
         return self._real(ORDERS, "effect", learn_effect, instrumented_effect)
@@ -181,9 +184,9 @@ class _Course:
             return None
         return lesson
 
-    def _lesson(self, kind: Kind, consequence: str = "") -> Lesson | None:
+    def _lesson(self, kind: Kind, consequence: str = "", used_to: float = math.inf) -> Lesson | None:
         try:
-            return Lesson.of(self.source, kind, self.encoding)
+            return Lesson.of(self.source, kind, self.encoding, used_to)
         except TooLittleData as shortfall:
             self.shortfalls.append(str(shortfall))
             if consequence:

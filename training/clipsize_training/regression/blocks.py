@@ -26,10 +26,10 @@ class Blocks:
     weight: Floats
 
     @classmethod
-    def of(cls, design: Design, outcome: Floats, bounds: Ints, weights: Floats | None = None) -> "Blocks":
+    def of(cls, design: Design, outcome: Floats, bounds: Ints) -> "Blocks":
         """Block b holds the rows from `bounds[b]` up to `bounds[b + 1]`."""
         blocks = (slice(*ends) for ends in pairwise(bounds))
-        grams = [Gram.of(design[b], outcome[b], None if weights is None else weights[b]) for b in blocks]
+        grams = [Gram.of(design[b], outcome[b]) for b in blocks]
         return cls(*(np.array([getattr(gram, name) for gram in grams]) for name in vars(grams[0])))
 
     def __len__(self) -> int:
