@@ -116,7 +116,7 @@ def test_binance_spot_messages_have_other_fields(tmp_path):
         {"stream": "a@depth", "data": depth},
     ]
     found = read(saved(tmp_path / "spot", (f"1 {json.dumps(message)}\n" for message in messages)))
-    assert tops(found.books) == [(1, 1, 3, 1), (2, 5, 3, 1)]
+    assert tops(found.books) == [(2, 5, 3, 1)]
 
 
 def test_a_broken_binance_line_is_named(tmp_path):

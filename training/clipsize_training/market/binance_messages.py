@@ -10,6 +10,7 @@ from clipsize.errors import ClipsizeError
 from clipsize_training.tables import line_blocks
 
 TICKER, DEPTH, SNAPSHOT = range(3)
+_LINE = pl.col("line")
 _LEVELS = pl.List(pl.List(pl.String))
 _TIMES = {"T": pl.Int64, "E": pl.Int64}
 _TRADE = {"t": pl.Int64, "l": pl.Int64, "m": pl.Boolean, **dict.fromkeys("spqX", pl.String)}
@@ -53,28 +54,33 @@ def _first_bad(lines: list[bytes]) -> int:
 
 def _decode(block: bytes) -> Messages | None:
     try:
-        lines = pl.read_lines(block).to_series().str.strip_chars_start("0123456789 ")
-        lines = lines.filter(lines != "")
+        lines = pl.read_lines(block).lazy().select(_LINE.str.strip_chars_start("0123456789 "))
+        text = lines.filter(_LINE != "").collect()
         # `@depth20` and its like are snapshots of a few levels, though they call themselves updates.
         patterns = ('@(?:trade|aggTrade)"', '@bookTicker"', '@depth[@"]')
-        is_trade, is_ticker, is_depth = (lines.str.contains(pattern) for pattern in patterns)
-        trades = _trades(lines.filter(is_trade))
-        streamed = [_tickers(lines.filter(is_ticker)), _depth(lines.filter(is_depth))]
-        snapshots = _snapshots(lines.filter(~(is_trade | is_ticker | is_depth)))
+        is_trade, is_ticker, is_depth = text.select(_LINE.str.contains(p).alias(p) for p in patterns)
+        trades, *streamed, snapshots = pl.collect_all(
+            [
+                _trades(text.filter(is_trade).lazy()),
+                _tickers(text.filter(is_ticker).lazy()),
+                _depth(text.filter(is_depth).lazy()),
+                _snapshots(text.filter(~(is_trade | is_ticker | is_depth)).lazy()),
+            ]
+        )
     except pl.exceptions.PolarsError:
         return None
     if any(column.has_nulls() for frame in (trades.drop("id"), *streamed) for column in frame):
         return None
     books = pl.concat([*streamed, snapshots], how="vertical_relaxed")
-    return Messages(books, trades, len(lines) - books.height - trades.height)
+    return Messages(books, trades, text.height - books.height - trades.height)
 
 
-def _data(lines: pl.Series, fields: Mapping[str, Any]) -> pl.DataFrame:
-    decoded = lines.str.json_decode(pl.Struct({"data": pl.Struct({**fields, **_TIMES})}))
-    return decoded.struct.field("data").struct.unnest()
+def _data(lines: pl.LazyFrame, fields: Mapping[str, Any]) -> pl.LazyFrame:
+    decoded = _LINE.str.json_decode(pl.Struct({"data": pl.Struct({**fields, **_TIMES})}))
+    return lines.select(decoded).unnest("line").unnest("data")
 
 
-def _trades(lines: pl.Series) -> pl.DataFrame:
+def _trades(lines: pl.LazyFrame) -> pl.LazyFrame:
     return _data(lines, _TRADE).select(
         _TIME_NS,
         symbol="s",
@@ -87,13 +93,13 @@ def _trades(lines: pl.Series) -> pl.DataFrame:
     )
 
 
-def _tickers(lines: pl.Series) -> pl.DataFrame:
+def _tickers(lines: pl.LazyFrame) -> pl.LazyFrame:
     values = pl.concat_list(pl.col("b", "B", "a", "A").cast(pl.Float64))
     timed = _data(lines, _TICKER).filter(_TIME_NS.is_not_null())
     return timed.select(_TIME_NS, symbol="s", kind=TICKER, update="u", previous=0, bids=1, values=values)
 
 
-def _depth(lines: pl.Series) -> pl.DataFrame:
+def _depth(lines: pl.LazyFrame) -> pl.LazyFrame:
     previous = pl.coalesce("pu", pl.col("U") - 1)
     messages = _data(lines, _DEPTH)
     return messages.select(
@@ -101,8 +107,8 @@ def _depth(lines: pl.Series) -> pl.DataFrame:
     )
 
 
-def _snapshots(lines: pl.Series) -> pl.DataFrame:
-    messages = lines.str.json_decode(pl.Struct(_SNAPSHOT | _TIMES)).struct.unnest()
+def _snapshots(lines: pl.LazyFrame) -> pl.LazyFrame:
+    messages = lines.select(_LINE.str.json_decode(pl.Struct(_SNAPSHOT | _TIMES))).unnest("line")
     return messages.drop_nulls(["lastUpdateId", "bids", "asks"]).select(
         _TIME_NS, "symbol", kind=SNAPSHOT, update="lastUpdateId", previous=0, **_levels("bids", "asks")
     )

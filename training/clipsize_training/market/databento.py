@@ -101,7 +101,7 @@ def _has_decimal_prices(header: Header) -> bool:
             not pl.scan_parquet(header.path, glob=False).collect_schema()[header.find("price")].is_integer()
         )
     position = header.names.index(header.find("price"))
-    cells = [row[position].lstrip("-") for row in header.sample if len(row) > position and row[position]]
+    cells = [cell.lstrip("-") for cell in header.first_cells(position)]
     return not all(map(str.isdecimal, cells)) or max(map(len, cells), default=0) < 7
 
 

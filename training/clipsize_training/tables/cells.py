@@ -1,6 +1,8 @@
 """Turning a column into the kind that its reader asks for, or saying which cell will not turn."""
 
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +14,7 @@ from clipsize_training.tables.numbers import AMBIGUOUS, MISSING, standard_spelli
 from clipsize_training.tables.times import EITHER_ORDER, TimeReader
 
 Kind = Literal["number", "integer", "time", "text"]
+TYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String}
 ROW = "#row"
 
 
@@ -38,30 +41,32 @@ class ColumnReader:
 
     def __call__(self, cells: pl.Series, rows: pl.Series) -> pl.Series:
         values, unread = self.attempt(cells)
-        if unread.any():
-            cause = self._cause(str(cells.filter(unread)[0]).strip())
-            refuse_rows(pl.DataFrame([rows, cells]), unread, self._header.path, cells.name, cause)
+        if len(unread):
+            cause = self._cause(str(cells[unread[0]]).strip())
+            first = pl.DataFrame([rows, cells])[unread[0]]
+            refuse_rows(first, pl.lit(True), self._header.path, cells.name, cause)
         return values
 
-    def attempt(self, cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """The values, and which cells hold something that is not of the kind."""
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration, pl.Time, pl.Object):
-            raise ClipsizeError(f"{self._header.path}: {cells.name} holds {cells.dtype}, not {self._kind}s.")
-        if cells.dtype.is_float():
-            cells = cells.fill_nan(None)
-        if self._kind == "text":
-            values = _text(cells.cast(pl.String))
-            return values, pl.Series([False])
-        if cells.dtype in (pl.Categorical, pl.Enum):
+    def attempt(self, cells: pl.Series) -> tuple[pl.Series, Sequence[int]]:
+        """The values, and the places of the cells that hold something not of the kind."""
+        dtype = cells.dtype
+        if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Time, pl.Object):
+            raise ClipsizeError(f"{self._header.path}: {cells.name} holds {dtype}, not {self._kind}s.")
+        if self._kind == "text" or dtype in (pl.Categorical, pl.Enum):
             cells = cells.cast(pl.String)
+        cells = _without_nan(cells)
         values = self._convert(cells)
         if cells.dtype == pl.String and values.null_count() > cells.null_count():
             cells = cells.str.strip_chars()
             cells = cells.set(cells.is_in(MISSING).fill_null(False), None)
             values = self._convert(cells, respell=True)
-        return values, values.is_null() & cells.is_not_null()
+        if values.null_count() == cells.null_count():
+            return values, ()
+        return values, (values.is_null() & cells.is_not_null()).arg_true().to_list()
 
     def _convert(self, cells: pl.Series, respell: bool = False) -> pl.Series:
+        if cells.dtype == TYPES.get(self._kind):
+            return cells
         if self._kind == "time":
             return self._times(cells)
         if respell:
@@ -72,10 +77,10 @@ class ColumnReader:
         if cells.dtype.is_temporal():
             cells = cells.cast(pl.String)
         if self._kind == "number":
-            return cells.cast(pl.Float64, strict=False).fill_nan(None)
-        if cells.dtype.is_integer():
-            return cells.cast(pl.Int64, strict=False)
-        return cells.cast(pl.String).str.replace(r"\.0*$", "").cast(pl.Int64, strict=False)
+            return _without_nan(cells.cast(pl.Float64, strict=False))
+        if not (cells.dtype.is_integer() or cells.dtype == pl.Boolean):
+            cells = cells.cast(pl.String).str.replace(r"\.0*$", "")
+        return cells.cast(pl.Int64, strict=False)
 
     def _cause(self, cell: str) -> str:
         if self._kind == "time":
@@ -93,8 +98,10 @@ def reads_points(header: Header) -> bool:
     return header.decimal == "." or (header.decimal is None and header.separator == ",")
 
 
-def _text(cells: pl.Series) -> pl.Series:
-    cells = cells.str.strip_chars()
-    if cells.str.starts_with("'").any():
-        cells = cells.str.replace(r"^'([=+@-])", "$1")
-    return cells.set((cells == "").fill_null(False), None)
+def trimmed(text: pl.Expr) -> pl.Expr:
+    """Without spaces around it, or the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return text.cast(pl.String).str.strip_chars().str.replace(r"^'([=+@-])", "$1").replace("", None)
+
+
+def _without_nan(cells: pl.Series) -> pl.Series:
+    return cells.fill_nan(None) if cells.dtype.is_float() and math.isnan(cells.sum()) else cells

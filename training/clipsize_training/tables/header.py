@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -39,10 +40,15 @@ class Header:
     def has(self, *names: str) -> bool:
         return {plain_name(name) for name in names} <= {plain_name(name) for name in self.names}
 
+    def first_cells(self, position: int) -> list[str]:
+        """Those of one column that are not empty, from the first rows of a text file."""
+        return [row[position] for row in self.sample if len(row) > position and row[position]]
+
     def find(self, name: str) -> str:
         return find_column(self.names, name, self.path)
 
 
+@lru_cache(maxsize=1 << 14)
 def plain_name(name: str) -> str:
     """`Bid Price 1` and `bid-price-1` are both `bid_price_1`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
@@ -67,11 +73,15 @@ def read_header(path: Path) -> Header:
         if start.startswith(b"PAR1"):
             with parquet_errors(path):
                 return Header(path, tuple(scan_parquet(path).collect_schema()), is_parquet=True)
-        start += file.readline()
+        return _text_header(path, start + file.readline())
+
+
+@lru_cache(maxsize=16)  # Each format asks in turn whether a file is its own.
+def _text_header(path: Path, start: bytes) -> Header:
     text = decoded(start.removeprefix(codecs.BOM_UTF8), path, 1)
     if not text.strip():
         raise ClipsizeError(f"{path} is empty.")
-    rows_by_separator = {separator: _first_rows(text, separator) for separator in SEPARATORS}
+    rows_by_separator = {s: _first_rows(text, s) for s in SEPARATORS if s in text or s == ","}
     likeness, separator, index = max(
         ((likeness, s, i) for s, rows in rows_by_separator.items() for i, likeness in _likenesses(rows)),
         key=lambda candidate: candidate[0],

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from clipsize.errors import ClipsizeError
-from clipsize_training.tables.cells import ROW, ColumnReader, Kind, refuse_rows
+from clipsize_training.tables.cells import ROW, ColumnReader, Kind, refuse_rows, trimmed
 from clipsize_training.tables.files import BLOCK_BYTES
 from clipsize_training.tables.header import Header, parquet_errors, read_header, scan_parquet
 from clipsize_training.tables.rows import text_batches
@@ -74,12 +74,16 @@ def _cell_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -
         height, step = table.select(pl.len()).collect().item(), max(block_bytes // (2 * len(kinds)), 1)
         for start in range(0, height, step):
             batch = table.slice(start, step).select(pl.nth(i).alias(str(i)) for i in kinds).collect()
-            yield batch.with_columns(pl.int_range(start + 1, start + 1 + batch.height).alias(ROW))
+            texts = [
+                str(i) for i, kind in kinds.items() if kind == "text" and batch[str(i)].dtype == pl.String
+            ]
+            rows = pl.int_range(start + 1, start + 1 + batch.height).alias(ROW)
+            yield batch.with_columns(trimmed(pl.col(texts)), rows)
 
 
 def _first_guess(header: Header, position: int) -> Kind:
     """The kind of the first rows. It only lets Polars skip the detour through text."""
-    cells = [row[position] for row in header.sample if len(row) > position and row[position]]
+    cells = header.first_cells(position)
     numbers = pl.Series(cells, dtype=pl.String).str.replace(",", ".", literal=True)
     if numbers.cast(pl.Float64, strict=False).has_nulls():
         return "text"
@@ -97,15 +101,15 @@ def _inferred(header: Header, cells: pl.Series, rows: pl.Series) -> pl.Series:
         return cells
     read_numbers = ColumnReader(header, "number")
     numbers, unread = read_numbers.attempt(cells)
-    if not unread.any():
-        integers, unread = ColumnReader(header, "integer").attempt(cells)
-        return numbers if unread.any() else integers
+    if not unread:
+        integers, fractions = ColumnReader(header, "integer").attempt(cells)
+        return numbers if fractions else integers
     times, not_times = ColumnReader(header, "time").attempt(cells)
-    if not not_times.any():
+    if not not_times:
         return times
     text = ColumnReader(header, "text")(cells, rows)
-    looks_numeric = text.filter(unread).str.contains(r"^[-+−$€£]? ?\d+(?:[.,]\d+)*(?: ?[%$€£])?$")
-    if numbers.count() + looks_numeric.sum() >= MOSTLY * (numbers.count() + unread.sum()):
+    looks_numeric = text.gather(unread).str.contains(r"^[-+−$€£]? ?\d+(?:[.,]\d+)*(?: ?[%$€£])?$")
+    if numbers.count() + looks_numeric.sum() >= MOSTLY * (numbers.count() + len(unread)):
         read_numbers(cells, rows)
     return text
 

@@ -9,7 +9,7 @@ from itertools import chain
 import polars as pl
 
 from clipsize.errors import ClipsizeError
-from clipsize_training.tables.cells import ROW, Kind, reads_points
+from clipsize_training.tables.cells import ROW, TYPES, Kind, reads_points, trimmed
 from clipsize_training.tables.files import MAX_LINE_BYTES, line_blocks
 from clipsize_training.tables.header import Header, decoded
 
@@ -19,16 +19,29 @@ def text_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) ->
 
     A column comes as numbers where Polars could read it so, and otherwise as text.
     """
-    line = header.lines_before_data + 1
+    line, texts = header.lines_before_data + 1, pl.col([str(i) for i in kinds if kinds[i] == "text"])
+    schema = pl.Schema(
+        {str(i): _type_to_parse(header, i, kinds.get(i, "text")) for i in range(len(header.names))}
+    )
     for block in _data_blocks(header, block_bytes):
-        batch = _split_clean(block, header, kinds)
+        batch = _split_clean(block, header, schema)
         if batch is None:
-            yield _split_by_row(block, header, kinds, line)
+            batch = _split_clean(block, header, pl.Schema(dict.fromkeys(schema, pl.String)))
+        if batch is None:
+            yield _split_by_row(block, header, kinds, line).with_columns(trimmed(texts))
             line += block.count(b"\n")
         else:
             rows = pl.int_range(line, line + batch.height, dtype=pl.Int64).alias(ROW)
-            yield batch.select(rows, *map(str, kinds))
+            needs_trimming = any(mark in block for mark in b" \t'\"\xc2")  # C2 starts a no-break space
+            yield batch.select(rows, *map(str, kinds)).with_columns([trimmed(texts)] * needs_trimming)
             line += batch.height
+
+
+def _type_to_parse(header: Header, position: int, kind: Kind) -> type[pl.DataType]:
+    if kind == "time":
+        return pl.Int64 if all(cell.isdecimal() for cell in header.first_cells(position)) else pl.String
+    # Told of decimal commas, Polars still reads 1.234 as little more than one, so those stay text here.
+    return TYPES[kind] if reads_points(header) else pl.String
 
 
 def _data_blocks(header: Header, block_bytes: int) -> Iterator[bytes]:
@@ -52,18 +65,10 @@ def _data_blocks(header: Header, block_bytes: int) -> Iterator[bytes]:
         yield held
 
 
-def _split_clean(block: bytes, header: Header, kinds: Mapping[int, Kind]) -> pl.DataFrame | None:
+def _split_clean(block: bytes, header: Header, schema: pl.Schema) -> pl.DataFrame | None:
     """None unless every line is one full row whose numbers are plainly written."""
-    width = len(header.names)
-    # Told of decimal commas, Polars still reads 1.234 as little more than one, so those stay text here.
-    types = {"number": pl.Float64, "integer": pl.Int64} if reads_points(header) else {}
     try:
-        batch = pl.read_csv(
-            block,
-            has_header=False,
-            separator=header.separator,
-            schema={str(i): types.get(kinds.get(i, "text"), pl.String) for i in range(width)},
-        )
+        batch = pl.read_csv(block, has_header=False, separator=header.separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
     has_quotes = b'"' in block
@@ -72,7 +77,7 @@ def _split_clean(block: bytes, header: Header, kinds: Mapping[int, Kind]) -> pl.
     # Polars pads a short row, so an empty last cell needs a second look.
     if batch[:, -1].has_nulls():
         outside_quotes = b"".join(block.split(b'"')[::2]) if has_quotes else block
-        is_short = outside_quotes.count(header.separator.encode()) != batch.height * (width - 1)
+        is_short = outside_quotes.count(header.separator.encode()) != batch.height * (batch.width - 1)
         if is_short or batch.select(pl.all_horizontal(pl.all().is_null()).any()).item():
             return None
     is_header_again = batch[:, 0].dtype == pl.String and (batch[:, 0] == header.names[0]).any()

@@ -1,10 +1,17 @@
 """Times as people write them. A time with no zone is UTC."""
 
+import re
+from datetime import datetime
+
 import polars as pl
 
 TIME = pl.Datetime("ns", "UTC")
 # Counts since 1970 in different units cannot be confused between these years: 1980 and 2200.
 _EPOCH_SECONDS = (315_532_800, 7_258_118_400)
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?P<gap>[T ])\d\d:\d\d:\d\d(?:\.(?P<fraction>\d+))?(?P<zone>Z|[-+][01]\d:?[0-5]\d|)",
+    re.ASCII,
+)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = (
     r"(?:(?:t|,? +|[_-])(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
@@ -34,11 +41,13 @@ class TimeReader:
         if cells.dtype.is_integer():
             return _from_epoch(cells.cast(pl.Int64, strict=False))
         if cells.dtype in (pl.Datetime, pl.Date):
+            if cells.dtype == TIME:
+                return cells
             nanoseconds = cells.cast(TIME, strict=False)
             return nanoseconds.set(~cells.dt.year().is_between(1700, 2200).fill_null(True), None)
         cells = cells.cast(pl.String)
         times = pl.Series(cells.name, dtype=TIME).extend_constant(None, len(cells))
-        for read in (_from_iso, _from_epoch_text, self._from_spelling):
+        for read in (_like_the_first, _from_iso, _from_epoch_text, self._from_spelling):
             unread = times.is_null() & cells.is_not_null()
             if unread.all():
                 times = read(cells)
@@ -58,25 +67,41 @@ class TimeReader:
         return pl.select(pl.coalesce(*readings, pl.repeat(None, len(cells), dtype=TIME))).to_series()
 
 
-def _from_iso(cells: pl.Series) -> pl.Series:
-    first = cells.drop_nulls().first()
-    if not isinstance(first, str) or first[4:5] != "-" or len(first) < 19 or first[10] not in "T ":
+def _like_the_first(cells: pl.Series) -> pl.Series:
+    """ISO times that have the first one's digits and zone. Polars reads a fixed width fastest."""
+    first = _ISO.fullmatch(str(cells.drop_nulls().first()))
+    if not first or len(first["fraction"] or "") not in (0, 3, 6, 9):
         return cells.clear(len(cells)).cast(TIME)
-    zone = "Z" if first.endswith("Z") else "%#z" if "+" in first[19:] or "-" in first[19:] else ""
-    spelling = f"%Y-%m-%d{first[10]}%H:%M:%S%.f{zone}"
-    times = cells.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False)
-    in_range = cells.is_between(pl.lit("1700"), pl.lit("2200")).fill_null(True)  # or nanoseconds overflow
-    return times.dt.replace_time_zone("UTC").set(~in_range, None)
+    fraction = f".%{len(first['fraction'])}f" if first["fraction"] else ""
+    times = _parsed(cells, f"%Y-%m-%d{first['gap']}%H:%M:%S{fraction}{first['zone']}")
+    offset = datetime.strptime(first["zone"] or "Z", "%z").utcoffset()
+    return (times.cast(pl.Int64) - int(offset.total_seconds()) * 10**9).cast(TIME) if offset else times
 
 
-def _from_epoch(counts: pl.Series, fraction: pl.Expr | float = 0.0) -> pl.Series:
+def _from_iso(cells: pl.Series) -> pl.Series:
+    first = _ISO.fullmatch(str(cells.drop_nulls().first()))
+    if not first:
+        return cells.clear(len(cells)).cast(TIME)
+    return _parsed(cells, f"%Y-%m-%d{first['gap']}%H:%M:%S%.f{'%#z' if first['zone'] else ''}")
+
+
+def _parsed(cells: pl.Series, spelling: str) -> pl.Series:
+    text = pl.first()
+    times = text.str.to_datetime(spelling, time_unit="ns", strict=False, cache=False).cast(TIME)
+    in_range = text.is_between(pl.lit("1700"), pl.lit("2200"))  # or nanoseconds overflow
+    return cells.to_frame().lazy().select(pl.when(in_range).then(times)).collect().to_series()
+
+
+def _from_epoch(counts: pl.Series, fractions: pl.Series | None = None) -> pl.Series:
     count, (low, high) = pl.lit(counts), _EPOCH_SECONDS
-    readings = [
-        pl.when(count.is_between(low * per_second, high * per_second)).then(
-            count * (10**9 // per_second) + (fraction * pl.lit(10**9 // per_second)).round().cast(pl.Int64)
-        )
-        for per_second in (1, 10**3, 10**6, 10**9)
-    ]
+    least, most = counts.to_frame().select(least=pl.first().min(), most=pl.first().max()).fill_null(0).row(0)
+    readings = [pl.repeat(None, len(counts), dtype=pl.Int64)]
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if least <= high * per_second and most >= low * per_second:
+            unit_ns = 10**9 // per_second
+            rest_ns = 0 if fractions is None else (fractions * unit_ns).round().cast(pl.Int64)
+            in_range = count.is_between(low * per_second, high * per_second)
+            readings.insert(0, pl.when(in_range).then(count * unit_ns + rest_ns))
     return pl.select(pl.coalesce(readings).cast(TIME).alias(counts.name)).to_series()
 
 
@@ -87,7 +112,7 @@ def _from_epoch_text(cells: pl.Series) -> pl.Series:
     # Whole part and fraction apart, since one float cannot hold nanoseconds since 1970.
     parts = cells.str.extract_groups(r"^(\d+)(?:[.,](\d*))?$").struct.unnest()
     fraction = ("0." + parts["2"].fill_null("") + "0").cast(pl.Float64, strict=False)
-    return _from_epoch(parts["1"].cast(pl.Int64, strict=False), pl.lit(fraction))
+    return _from_epoch(parts["1"].cast(pl.Int64, strict=False), fraction)
 
 
 def _from_pattern(cells: pl.Series, date: str) -> pl.Series:
