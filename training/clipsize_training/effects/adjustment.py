@@ -17,7 +17,7 @@ from clipsize_training.regression.design import Design
 MOST_MODIFIERS = 8
 FIRST_PASS_ROWS = 30_000
 # The inputs of a flexible fit are the features, then these scores, which are held out when fitting.
-EXPECTED_DOSE, BASELINE, TREES = -3, -2, -1
+EXPECTED_DOSE, BASELINE, TREES, SENSITIVITY = range(-4, 0)
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,19 @@ class Scores:
 
     dose: Assignment
     baseline: SmoothBoost
+    sensitivity: SmoothBoost
 
     def __call__(self, features: Floats) -> Floats:
         smooth, trees = self.baseline.parts(features)
-        return np.column_stack([features, self.dose.model.predict(features), smooth + trees, trees])
+        return np.column_stack(
+            [
+                features,
+                self.dose.model.predict(features),
+                smooth + trees,
+                trees,
+                self.sensitivity.predict(features),
+            ]
+        )
 
 
 def fit_flexibly(
@@ -63,7 +72,7 @@ def fit_flexibly(
     whose curves, steps, products and trees become the controls of the second pass.
     """
     features, width = rows.inputs, rows.inputs.shape[1]
-    inputs = np.column_stack([features, dose.expected, np.zeros((len(features), 2))])
+    inputs = np.column_stack([features, dose.expected, np.zeros((len(features), 3))])
     expected = float(dose.expected.min()), float(dose.expected.max())
 
     def fit(rows: Rows, expansion: Expansion, modifiers: Lines) -> Surface:
@@ -79,12 +88,32 @@ def fit_flexibly(
     rest = rows.outcome - varying.predict(first.coefficients[: varying.width])
     baseline = SmoothBoost.fit(features, rest, rows.blocks, seed)
     inputs[:, BASELINE], inputs[:, TREES] = baseline.held_out, baseline.held_out_trees
+    tensor = first.coefficients[: varying.width].reshape(varying.terms.shape[1], -1)
+    sensitivity = SmoothBoost.fit(
+        features, _sensitivities(varying, tensor, rest - baseline.held_out), rows.blocks, seed
+    )
+    inputs[:, SENSITIVITY] = sensitivity.held_out
 
     if modifiers is None:
         if width > MOST_MODIFIERS:
-            chosen = _likeliest(Lines.of(inputs, chosen)(inputs)[:, 1:], varying.terms, rest - baseline.held_out)
-        chosen = np.r_[chosen, inputs.shape[1] + np.array([EXPECTED_DOSE, BASELINE])]
-    return fit(rows, baseline.expansion, Lines.of(inputs, chosen)), Scores(dose, baseline), inputs
+            chosen = _likeliest(
+                Lines.of(inputs, chosen)(inputs)[:, 1:], varying.terms, rest - baseline.held_out
+            )
+        chosen = np.r_[chosen, inputs.shape[1] + np.array([EXPECTED_DOSE, BASELINE, SENSITIVITY])]
+    return (
+        fit(rows, baseline.expansion, Lines.of(inputs, chosen)),
+        Scores(dose, baseline, sensitivity),
+        inputs,
+    )
+
+
+def _sensitivities(varying: Design, tensor: Floats, residuals: Floats) -> Floats:
+    """A noisy measure of each row's h in h(x)·s(dose), where s is the shape that the curves share most."""
+    shapes = varying.terms @ tensor
+    direction = np.linalg.eigh(shapes.T @ shapes)[1][:, -1]
+    shape = shapes @ direction
+    size = float(np.sqrt(np.mean(shape**2))) or 1.0
+    return size * varying.features @ direction + residuals * shape / size
 
 
 def _likeliest(features: Floats, terms: Floats, residuals: Floats) -> Ints:

@@ -94,13 +94,17 @@ class DoseResponse(Estimator):
         pairs = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1).T
         variances = np.empty((len(inputs), len(terms)))
         for rows, controls, modifiers in self._chunks(inputs):
-            variances[rows] = self._surface.covariances(controls, modifiers).reshape(len(controls), -1) @ pairs
+            variances[rows] = (
+                self._surface.covariances(controls, modifiers).reshape(len(controls), -1) @ pairs
+            )
         return self._band(self._centre, self._curves(inputs) @ terms.T, variances, level)
 
     def predict(self, X: Data, treatment: Data) -> Floats:
         """Each row's expected outcome at its dose. A single dose serves all rows."""
         curves = self._curves(self._inputs(X))
-        return np.asarray(self._centre + self._unit * (curves * self._terms(treatment, len(curves))).sum(axis=1))
+        return np.asarray(
+            self._centre + self._unit * (curves * self._terms(treatment, len(curves))).sum(axis=1)
+        )
 
     def effect(self, X: Data, treatment: Data, reference: Data = None, level: float = 0.95) -> Band:
         """Each row's outcome at its dose less that at the reference, which defaults to `reference_`."""
@@ -129,10 +133,14 @@ class DoseResponse(Estimator):
         check_is_fitted(self)
         layout, width = self._surface.layout, len(self.encoding_.names)
         controls, modifiers, terms = layout.controls, layout.modifiers, layout.terms
-        if not (isinstance(terms, Polynomials) and isinstance(controls, Lines) and isinstance(modifiers, Lines)):
+        if not (
+            isinstance(terms, Polynomials) and isinstance(controls, Lines) and isinstance(modifiers, Lines)
+        ):
             raise AttributeError("coef_ is defined only for a fit with a degree.")
         tensor, fixed = np.split(self._unit * self._surface.coefficients, [-len(controls.which) - 1])
-        by_term = np.vstack([fixed @ controls.in_units(width), tensor.reshape(terms.degree, -1) @ modifiers.in_units(width)])
+        by_term = np.vstack(
+            [fixed @ controls.in_units(width), tensor.reshape(terms.degree, -1) @ modifiers.in_units(width)]
+        )
         by_term[0, 0] += self._centre
         return terms.in_powers() @ by_term
 
@@ -144,11 +152,15 @@ class DoseResponse(Estimator):
         doses = numbers(treatment, "The treatment")
         outcome = numbers(y, "The outcome", len(doses))
         features = self._fit_features(table, len(doses), self.categorical)
-        weights = np.ones(len(doses)) if sample_weight is None else numbers(sample_weight, "The weight", len(doses))
+        weights = (
+            np.ones(len(doses)) if sample_weight is None else numbers(sample_weight, "The weight", len(doses))
+        )
         if (weights < 0).any():
             raise ClipsizeError(f"A weight cannot be negative, and one is {weights.min():g}.")
         if (count := int((kept := weights > 0).sum())) < FEWEST_ROWS:
-            raise ClipsizeError(f"A dose-response curve needs {FEWEST_ROWS} rows or more, and there are {count}.")
+            raise ClipsizeError(
+                f"A dose-response curve needs {FEWEST_ROWS} rows or more, and there are {count}."
+            )
         weights, blocks = weights[kept] / weights[kept].mean(), blocks_of(count, self.block_size)
         return Rows(features[kept], varying(doses[kept]), outcome[kept], weights, blocks)
 
@@ -185,7 +197,9 @@ class DoseResponse(Estimator):
         self._scores: Scores | None = None
         if self.degree is None and len(controlled):
             terms = Smooth.of(rows.doses, scale)
-            self._surface, self._scores, inputs = fit_flexibly(rows, terms, self._assignment, modifiers, self.random_state)
+            self._surface, self._scores, inputs = fit_flexibly(
+                rows, terms, self._assignment, modifiers, self.random_state
+            )
             return inputs
         modifiers = controlled if modifiers is None else modifiers
         lines = Lines.of(rows.inputs, np.union1d(controlled, modifiers)), Lines.of(rows.inputs, modifiers)

@@ -30,7 +30,9 @@ class DoseScale:
         width = high - low or doses.std()
         linear = cls(least, greatest, median, 100 * (greatest - least))
         bent = [cls(least, greatest, median, width * factor) for factor in (0.5, 2)]
-        bent += [cls(least, greatest, end, width / factor) for end in (least, greatest) for factor in (1, 4, 16)]
+        bent += [
+            cls(least, greatest, end, width / factor) for end in (least, greatest) for factor in (1, 4, 16)
+        ]
 
         def misfit(scale: DoseScale) -> float:
             stretch = np.log(np.hypot(sample - scale.anchor, scale.spread)).mean()

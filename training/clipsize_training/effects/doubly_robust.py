@@ -14,9 +14,9 @@ def doubly_robust(sample: Sample, untreated: Floats, treated: Floats, chance: Fl
     ATT = the treated's mean of y − μ₀, less the controls' mean residual weighted by e/(1 − e).
     """
     arm, rows = sample.treated, len(sample)
-    # Calibrated, a score that is too sure of itself cannot hand one row an enormous weight.
-    chance = IsotonicRegression().fit_transform(chance, arm)
-    chance = np.clip(chance, chance[arm].min(), chance[~arm].max())
+    # Calibrate the scores, and let no row weigh more than √n typical rows of its arm of n.
+    least, most = np.sqrt(arm.sum()) / rows, 1 - np.sqrt((~arm).sum()) / rows
+    chance = IsotonicRegression(y_min=least, y_max=most).fit_transform(chance, arm)
     over_untreated = sample.outcome - untreated
 
     def estimate(*means: tuple[Floats, Floats | Bools]) -> Estimate:

@@ -52,9 +52,12 @@ class Sample:
     outcome: Floats
     treated: Bools
     blocks: Ints
+    names: Sequence[str]
 
-    def __getitem__(self, rows: Bools) -> "Sample":
-        return Sample(self.features[rows], self.outcome[rows], self.treated[rows], self.blocks[rows])
+    def __getitem__(self, rows: Bools | Ints) -> "Sample":
+        return Sample(
+            self.features[rows], self.outcome[rows], self.treated[rows], self.blocks[rows], self.names
+        )
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -109,7 +112,9 @@ class YesOrNo(Estimator):
         treated = yes_or_no(treatment)
         rows = len(treated)
         outcome, features = numbers(y, "The outcome", rows), self._fit_features(table, rows, categorical)
-        sample = Sample(features, outcome.copy(), treated, blocks_of(rows, self.block_size))
+        sample = Sample(
+            features, outcome.copy(), treated, blocks_of(rows, self.block_size), self.encoding_.names
+        )
         if sample.smaller_arm < fewest:
             raise ClipsizeError(
                 f"There are {treated.sum():,} treated rows and {(~treated).sum():,} controls. "

@@ -120,7 +120,9 @@ class Expansion:
         columns = self.columns(features)
         gram = Gram.of(Design.plain(columns), outcome)
         coefficients = ridge(gram, penalties(gram, self.prior)).coefficients
-        owners = np.r_[np.arange(len(self.mean)), np.repeat(self.curved, 2), np.repeat(self.curved, WAVES), self.stepped]
+        owners = np.r_[
+            np.arange(len(self.mean)), np.repeat(self.curved, 2), np.repeat(self.curved, WAVES), self.stepped
+        ]
         parts = (owners[:, None] == np.arange(len(self.mean))) * coefficients[1:, None]
         means = gram.xx[0, 1:] / gram.weight
         covariance = gram.xx[1:, 1:] / gram.weight - np.outer(means, means)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from clipsize.arrays import Floats
+from clipsize.arrays import Bools, Floats
 from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import BlockSize, folds_of, shuffled_positions
 from clipsize_training.effects.doubly_robust import doubly_robust
@@ -163,7 +163,7 @@ class MetaLearner(YesOrNo):
     @property
     def overlap_(self) -> Overlap:
         check_is_fitted(self)
-        return Overlap.checked(self._propensity.scores, self._rows.treated)
+        return Overlap.checked(self._propensity.scores, self._rows)
 
     def _outcome_models(self, sample: Sample) -> OneModel | TwoModels:
         return self._by_arm(sample, sample.outcome)
@@ -177,13 +177,13 @@ class MetaLearner(YesOrNo):
         return clone(self.base).fit(features, target)
 
     def _by_arm(self, sample: Sample, target: Floats) -> TwoModels:
-        def regress(arm: Any) -> Any:
+        def regress(arm: Bools) -> Any:
             rows = sample[arm]
             return self._regress(rows.features, target[arm], rows)
 
         return TwoModels((regress(~sample.treated), regress(sample.treated)))
 
-    def _learn(self, sample: Sample, kept: Any) -> Fit:
+    def _learn(self, sample: Sample, kept: Bools) -> Fit:
         outcomes = self._outcome_models(sample)
         model = self._effect_model(sample, outcomes)
         if self.base is not None:
@@ -195,14 +195,15 @@ class MetaLearner(YesOrNo):
 
     @cached_property
     def _propensity(self) -> Propensity:
-        sample, model = self._rows, None
+        sample = self._rows
+        model: Propensity
         if self.propensity is not None:
             model = Classified.fit(self.propensity, sample, self.random_state)
         elif self.base is None:
             model = FlexibleLogit.fit(sample, self.random_state)
         else:
             model = Logit.fit(sample.features, sample.treated)
-        Overlap.checked(model.scores, sample.treated)
+        Overlap.checked(model.scores, sample)
         return model
 
     @cached_property

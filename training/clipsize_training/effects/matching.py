@@ -75,7 +75,7 @@ class PropensityMatching(YesOrNo):
             else Classified.fit(self.propensity, sample, self.random_state)
         )
         self.propensity_ = self._model.scores
-        self.overlap_ = Overlap.checked(self.propensity_, treated)
+        self.overlap_ = Overlap.checked(self.propensity_, sample)
         self._rows, self._scores = sample, self._score(self.propensity_)
         self._reach = np.inf if self.caliper is None else self.caliper * self._scores.std()
 
@@ -94,7 +94,7 @@ class PropensityMatching(YesOrNo):
             (matched + uses) / matched.sum(),
             np.where(treated, matched, uses) / matched[treated].sum(),
         )
-        self.balance_ = _balance(sample, self.encoding_.names, *self._weights)
+        self.balance_ = _balance(sample, *self._weights)
         return self
 
     def averages(self) -> Averages:
@@ -166,10 +166,10 @@ class PropensityMatching(YesOrNo):
         return -design.predict(inverse(information) @ (rates @ design.features)) * surprise
 
 
-def _balance(sample: Sample, names: list[str], everyone: Floats, matched: Floats) -> list[Balance]:
+def _balance(sample: Sample, everyone: Floats, matched: Floats) -> list[Balance]:
     treated, features = sample.treated, sample.features
     spread = np.sqrt((features[treated].var(axis=0, ddof=1) + features[~treated].var(axis=0, ddof=1)) / 2)
     unmatched = 1 / np.where(treated, treated.sum(), (~treated).sum())
     gaps = (np.array([unmatched, matched, everyone]) * np.where(treated, 1, -1)) @ features
     gaps = np.divide(gaps, spread, out=np.zeros_like(gaps), where=np.ptp(features, axis=0) * spread > 0)
-    return [Balance(name, *map(float, gap)) for name, gap in zip(names, gaps.T, strict=True)]
+    return [Balance(name, *map(float, gap)) for name, gap in zip(sample.names, gaps.T, strict=True)]

@@ -147,17 +147,22 @@ class Overlap:
     controls_outside: float
 
     @classmethod
-    def checked(cls, scores: Floats, treated: Bools) -> "Overlap":
-        ones, zeros = np.sort(scores[treated]), np.sort(scores[~treated])
+    def checked(cls, scores: Floats, sample: Sample) -> "Overlap":
+        ones, zeros = np.sort(scores[sample.treated]), np.sort(scores[~sample.treated])
         gaps = np.searchsorted(zeros, ones) / len(zeros) - np.searchsorted(ones, ones) / len(ones)
         shared = 1 - float(gaps.max())
         if shared < LEAST_OVERLAP:
             raise ClipsizeError(
-                "There is no overlap: the features tell treated rows from controls almost perfectly, so no "
-                "row has a like in the other group. Leave out any feature that is a copy or a result of the "
-                "treatment, or use fewer features."
+                f"There is no overlap: the features (above all {_telltales(sample)}) tell treated rows from "
+                "controls almost perfectly, so no row has a like in the other group. Leave out any feature "
+                "that is a copy or a result of the treatment, or use fewer features."
             )
         return cls(shared, float(np.mean(ones > zeros[-1])), float(np.mean(zeros < ones[0])))
+
+
+def _telltales(sample: Sample) -> str:
+    pulls = np.abs(Logit.fit(sample.features, sample.treated).coefficients[1:]) * sample.features.std(axis=0)
+    return ", ".join(sample.names[j] for j in np.argsort(-pulls)[:3] if pulls[j] >= pulls.max() / 3)
 
 
 def refuse_separated(sample: Sample) -> None:
@@ -165,5 +170,5 @@ def refuse_separated(sample: Sample) -> None:
     if _fits_a_logit(sample):
         enough = max(1000, ROWS_A_FEATURE * sample.features.shape[1])
         arms = (np.flatnonzero(sample.treated), np.flatnonzero(~sample.treated))
-        rows = np.concatenate([arm[:: max(len(arm) // enough, 1)] for arm in arms])
-        Overlap.checked(Logit.fit(sample.features[rows], sample.treated[rows]).scores, sample.treated[rows])
+        some = sample[np.concatenate([arm[:: max(len(arm) // enough, 1)] for arm in arms])]
+        Overlap.checked(Logit.fit(some.features, some.treated).scores, some)

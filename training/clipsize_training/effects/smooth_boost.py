@@ -112,7 +112,15 @@ class SmoothBoost:
                 columns = expansion.columns(features[rows])
                 fitted[rows], held_out[rows] = columns @ coefficients, columns @ without
         trees, boosts = Trees.grow(features, target - fitted, folds % (3 if few else 2))
-        return cls(centre, scale, expansion, coefficients, trees, centre + scale * (held_out + boosts), scale * boosts)
+        return cls(
+            centre,
+            scale,
+            expansion,
+            coefficients,
+            trees,
+            centre + scale * (held_out + boosts),
+            scale * boosts,
+        )
 
     def parts(self, features: Floats) -> tuple[Floats, Floats]:
         """The smooth fit, and what the trees add to it."""

@@ -16,6 +16,7 @@ from clipsize_training.regression.ridge import ridge
 
 Columns = Callable[[Floats], Floats]
 CHUNK_ROWS = 4096
+DOUBT = 3.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Lines:
     @classmethod
     def of(cls, inputs: Floats, which: Ints) -> "Lines":
         chosen = inputs[:, which]
-        return cls(which, chosen.mean(axis=0), np.where(np.ptp(chosen, axis=0) > 0, chosen.std(axis=0), np.inf))
+        return cls(
+            which, chosen.mean(axis=0), np.where(np.ptp(chosen, axis=0) > 0, chosen.std(axis=0), np.inf)
+        )
 
     def __call__(self, inputs: Floats) -> Floats:
         return np.column_stack([np.ones(len(inputs)), (inputs[:, self.which] - self.mean) / self.scale])
@@ -88,13 +91,17 @@ class Surface:
         """Least squares, or with a prior, ridge. The covariance is the sandwich's, by blocks.
 
         To the sandwich's meat we add σ²P, for noise σ² and penalty P: the expected square of the bias
-        that shrinking brings, without which bands would be too narrow wherever the curve bends.
+        that shrinking brings, without which bands would be too narrow wherever the curve bends. A coefficient
+        shrunk to nothing may only have been too small to see, so each also has a variance of up to DOUBT·σ²/n.
         """
-        gram = reduce(add, (Gram.of(part, rows.outcome[i], rows.weights[i]) for i, part in layout.designs(rows)))
+        gram = reduce(
+            add, (Gram.of(part, rows.outcome[i], rows.weights[i]) for i, part in layout.designs(rows))
+        )
         width, count = len(gram.xy), int(rows.blocks[-1]) + 1
         penalty = np.zeros(width) if prior is None else penalties(gram, prior)
         solution = ridge(gram, penalty)
-        meat = np.diag(penalty) * max(gram.squared_error(solution.coefficients), 0) / gram.weight
+        noise = max(gram.squared_error(solution.coefficients), 0) / gram.weight
+        meat = np.diag(penalty + DOUBT * penalty**2 / np.maximum(np.diag(gram.xx), gram.weight)) * noise
         scores = np.zeros((count if count < len(rows.doses) else 0, width))
         for chunk, design in layout.designs(rows):
             residuals = rows.weights[chunk] * (rows.outcome[chunk] - design.predict(solution.coefficients))
@@ -122,5 +129,7 @@ class Surface:
         result[:, 0, 0] = np.einsum("nc,nc->n", level[:, split:], controls)
         result[:, 0, 1:] = np.einsum("ntm,nm->nt", level[:, :split].reshape(rows, terms, width), modifiers)
         result[:, 1:, 0] = result[:, 0, 1:]
-        result[:, 1:, 1:] = (pairs @ tensor.transpose(1, 3, 0, 2).reshape(width**2, -1)).reshape(rows, terms, terms)
+        result[:, 1:, 1:] = (pairs @ tensor.transpose(1, 3, 0, 2).reshape(width**2, -1)).reshape(
+            rows, terms, terms
+        )
         return result

@@ -1,0 +1,126 @@
+"""`clipsize effect`"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from clipsize.atomic import replacing
+from clipsize.commands.output import JsonFlag, print_json, say
+from clipsize.errors import ClipsizeError
+
+PICTURES = (".png", ".svg", ".pdf")
+YES_OR_NO = ("naive", "psm", "s", "t", "x")
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False)
+
+
+def effect(
+    table: Annotated[Path, typer.Argument(help="Any table, CSV or Parquet, an order table included.")],
+    treatment: Annotated[str, _option("COLUMN", "What was done: a yes or no, or for dose, an amount.")],
+    outcome: Annotated[str, _option("COLUMN", "What it may have changed.")],
+    method: Annotated[
+        Literal["naive", "psm", "s", "t", "x", "dose"],
+        typer.Option(
+            help="Difference in means, propensity matching, a meta-learner, or a dose-response curve."
+        ),
+    ],
+    features: Annotated[
+        str | None, _option("A,B", "What to adjust for. Default: all other numeric columns.")
+    ] = None,
+    categorical: Annotated[str | None, _option("A,B", "Further features, whose values are labels.")] = None,
+    threshold: Annotated[
+        float | None, _option("X", "Rows whose treatment is above X are the treated.")
+    ] = None,
+    treated: Annotated[
+        str | None, _option("VALUE", "Rows whose treatment is this text are the treated.")
+    ] = None,
+    drop_missing: Annotated[
+        bool, typer.Option("--drop-missing", help="Drop and count rows with gaps.")
+    ] = False,
+    time: Annotated[
+        str | None, _option("COLUMN", "Order the rows by this. Default: a column of times.")
+    ] = None,
+    block_size: Annotated[
+        int | None, _option("ROWS", "Neighbouring rows that may share their noise.")
+    ] = None,
+    neighbours: Annotated[int | None, _option("K", "psm: matches for each row. Default: 1.")] = None,
+    caliper: Annotated[
+        float | None, _option("SD", "psm: the farthest match, in the score's deviations.")
+    ] = None,
+    match_on: Annotated[
+        Literal["probability", "log-odds"] | None, typer.Option(help="psm: the score.")
+    ] = None,
+    degree: Annotated[int | None, _option("K", "dose: a plain polynomial in place of the spline.")] = None,
+    modifiers: Annotated[
+        str | None, _option("A,B", "dose: the only features that may change the shape.")
+    ] = None,
+    adjust: Annotated[
+        Literal["regression", "weights", "both"] | None, typer.Option(help="dose: how to remove confounding.")
+    ] = None,
+    weights: Annotated[str | None, _option("COLUMN", "dose: sample weights.")] = None,
+    goal: Annotated[Literal["highest", "lowest"] | None, typer.Option(help="dose: the best outcome.")] = None,
+    plot: Annotated[Path | None, _option("FILE", "dose: draw the curve, as .png, .svg or .pdf.")] = None,
+    out: Annotated[Path | None, _option("FILE", "Write the table with each row's effect added.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For folds and resamples.")] = 0,
+    json: JsonFlag = False,
+) -> None:
+    """Estimate what a treatment did to an outcome, in any table."""
+    matching = {"neighbours": neighbours, "caliper": caliper, "match_on": match_on}
+    dosing = {"degree": degree, "modifiers": _names(modifiers), "adjust": adjust, "goal": goal}
+    _only_for(("psm",), method, matching)
+    _only_for(("dose",), method, dosing | {"weights": weights, "plot": plot})
+    _only_for(YES_OR_NO, method, {"threshold": threshold, "treated": treated})
+    if threshold is not None and treated is not None:
+        raise ClipsizeError("Give --threshold or --treated, not both.")
+    if plot is not None:
+        _check_picture(plot, table)
+
+    from clipsize_training.effects import findings
+    from clipsize_training.effects.methods import fit_study
+    from clipsize_training.effects.study import Question, read_study
+    from clipsize_training.tables import check_output, write_table
+
+    if out is not None:
+        check_output(out, [table])
+    chosen, labels = ([], []) if method == "naive" else (_names(features), _names(categorical) or [])
+    question = Question(treatment, outcome, chosen, labels, weights, time, threshold, treated, drop_missing)
+    study = read_study(table, question)
+    settings = matching | dosing | {"block_size": block_size, "random_state": seed}
+    estimator = fit_study(
+        study, method, {name: value for name, value in settings.items() if value is not None}
+    )
+    found = {"method": method} | findings.of(estimator, study)
+    if out is not None:
+        write_table(study.with_results(findings.row_by_row(estimator, study)), out)
+    if plot is not None:
+        from clipsize_training.effects.plot import plot_dose
+
+        names = study.treatment, study.outcome
+        with replacing(plot) as draft:
+            plot_dose(estimator, study.rows[names[0]], study.rows[names[1]], names).savefig(draft, dpi=150)
+    if json:
+        print_json(found)
+    else:
+        print(findings.describe(found))
+    for remark in found["notes"] + found["warnings"]:
+        say(findings.printable(remark))
+
+
+def _names(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",") if name.strip()]
+
+
+def _only_for(methods: tuple[str, ...], method: str, options: dict[str, Any]) -> None:
+    given = [name.replace("_", "-") for name, value in options.items() if value is not None]
+    if given and method not in methods:
+        raise ClipsizeError(f"--{given[0]} goes with --method {' or '.join(methods)}, not {method}.")
+
+
+def _check_picture(plot: Path, table: Path) -> None:
+    if plot.suffix.lower() not in PICTURES:
+        raise ClipsizeError(f"{plot}: the name of a plot must end in one of {', '.join(PICTURES)}.")
+    if plot.exists() and (plot.is_dir() or plot.samefile(table)):
+        raise ClipsizeError(f"{plot} is a folder or the input. Name another file.")
