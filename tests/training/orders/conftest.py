@@ -16,6 +16,7 @@ def shrink(monkeypatch):
     def make_tiny():
         monkeypatch.setattr("clipsize_training.orders.pieces.BATCH_ROWS", 50)
         monkeypatch.setattr("clipsize_training.orders.moments.CHUNK_VALUES", 200_000)
+        monkeypatch.setattr("clipsize_training.orders.spool.PIECE_VALUES", 1000)
         monkeypatch.setattr("clipsize_training.orders.gaps.SURVEY_ROWS", 700)
 
     return make_tiny

@@ -11,6 +11,8 @@ from clipsize_training.market.contract import Format
 from clipsize_training.market.formats import FORMATS
 from clipsize_training.market.plain import PLAIN
 
+MODEL_SUFFIXES = (".clipsize", ".onnx")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -27,6 +29,8 @@ def list_files(arguments: Sequence[Path]) -> list[Path]:
         namesakes = by_name[path.name]
         if not any(filecmp.cmp(path, other, shallow=False) for other in namesakes):
             namesakes.append(path)
+    if not by_name:
+        raise ClipsizeError(f"{arguments[0]} holds no data files.")
     return sorted(path for namesakes in by_name.values() for path in namesakes)
 
 
@@ -55,17 +59,12 @@ def find_sources(paths: Sequence[Path], format_name: str | None, order_tables: F
 
 def _expand(argument: Path) -> list[Path]:
     if argument.is_file():
-        if not argument.stat().st_size:
-            raise ClipsizeError(f"{argument} is empty.")
         return [argument]
     if not argument.is_dir():
         raise ClipsizeError(f"{argument}: {'not a regular file' if argument.exists() else 'no such file'}.")
-    inside = [
-        path
-        for path in argument.rglob("*")
-        if path.is_file()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(argument).parts)
-    ]
-    if not inside:
-        raise ClipsizeError(f"the folder {argument} holds no files.")
-    return inside
+    return [path for path in argument.rglob("*") if path.is_file() and _is_data(path.relative_to(argument))]
+
+
+def _is_data(path: Path) -> bool:
+    """Not hidden, not a marker such as _SUCCESS, and not a model that a decision log keeps."""
+    return not any(part.startswith((".", "_")) for part in path.parts) and path.suffix not in MODEL_SUFFIXES

@@ -150,6 +150,8 @@ def _parse(block: bytes, schema: pl.Schema) -> pl.DataFrame:
 
 
 def _in_halt(messages: pl.DataFrame, halted_before: bool) -> Bools:
+    if HALT not in messages["type"].to_numpy():
+        return np.full(messages.height, halted_before)
     halts = pl.when(pl.col("type") == HALT).then(pl.col("price") != TRADING_RESUMES)
     return messages.select(halts.forward_fill().fill_null(halted_before)).to_series().to_numpy()
 

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.files import Source, find_sources, list_files
@@ -18,6 +19,7 @@ from clipsize_training.orders.gaps import survey
 from clipsize_training.orders.given import order_table_format
 from clipsize_training.orders.merge import merge_recordings
 from clipsize_training.orders.output import write_tables
+from clipsize_training.orders.own_orders import join_own_orders, split_own_files
 from clipsize_training.orders.spool import Recording, spool
 from clipsize_training.orders.table import OrderTable
 from clipsize_training.orders.tape import Tape
@@ -34,6 +36,8 @@ class Dataset:
     counts: Counts
     notes: tuple[str, ...]
     """What the user should be told."""
+    own_orders: pl.DataFrame | None
+    """If a decision log was given: what came of each decision that has fills. See `OwnOrders.outcomes`."""
 
     def write(self, path: Path) -> None:
         write_tables(self.tables, path)
@@ -48,49 +52,58 @@ def open_dataset(
     workers: Workers = LOCAL,
 ) -> Iterator[Dataset]:
     """Build the tables in a temporary folder, which lasts as long as the block."""
-    paths = list_files(files)
+    logs, fills, paths = split_own_files(list_files(files))
     sources = find_sources(paths, format_name, order_table_format(timing))
     with TemporaryDirectory(prefix="clipsize-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         workers.require_shared([*paths, folder])
-        tables, tapes, notes = [], {}, []
-        for found, recordings in sorted(_read(sources, symbol, folder, workers).items()):
-            recording, merge_notes = merge_recordings(recordings)
+        recordings, notes = _read(sources, symbol, folder, workers)
+        tapes = {}
+        for recording in recordings.values():
             if recording.books:
-                tapes[found], repeats = survey(recording, workers)
+                tapes[recording.symbol], repeats = survey(recording, workers)
                 recording.counts += repeats
-            tables.append(build_table(recording, tapes.get(found), timing, folder, workers))
-            notes += merge_notes
-        yield _dataset(tables, tapes, notes)
+        counts, outcomes = Counts(), None
+        if logs:
+            own = join_own_orders(logs, fills, recordings, tapes, timing, symbol, folder)
+            recordings, counts, outcomes, notes = own.recordings, own.counts, own.outcomes, notes + own.notes
+            tapes = {found: replace(tape, levels=recordings[found].levels) for found, tape in tapes.items()}
+        elif not recordings:
+            raise ClipsizeError(f"{paths[0]} holds no books, trades or orders.")
+        tables = [
+            build_table(recordings[s], tapes.get(s), timing, folder, workers) for s in sorted(recordings)
+        ]
+        counts = sum((table.counts for table in tables), counts)
+        notes += _notes(tables, tapes, counts)
+        yield Dataset(tuple(table for table in tables if table.rows), tapes, counts, tuple(notes), outcomes)
 
 
 def _read(
     sources: list[Source], symbol: str | None, folder: Path, workers: Workers
-) -> dict[str, list[Recording]]:
+) -> tuple[dict[str, Recording], list[str]]:
     by_symbol = defaultdict(list)
     read = partial(spool, folder=folder, only_symbol=symbol)
     for recordings in workers.map(read, list(enumerate(sources)), "Reading"):
         for recording in recordings:
             by_symbol[recording.symbol].append(recording)
-    if not by_symbol:
-        raise ClipsizeError(f"{sources[0].paths[0]} holds no books, trades or orders.")
-    if symbol is not None and symbol not in by_symbol:
+    if by_symbol and symbol is not None and symbol not in by_symbol:
         listed = ", ".join(sorted(by_symbol)[:20]) + ", …" * (len(by_symbol) > 20)
         raise ClipsizeError(f"--symbol is {symbol!r}, but the data holds only {listed}.")
-    return by_symbol if symbol is None else {symbol: by_symbol[symbol]}
+    merged = [merge_recordings(by_symbol[found]) for found in sorted(by_symbol) if symbol in (None, found)]
+    return {whole.symbol: whole for whole, _ in merged}, [note for _, notes in merged for note in notes]
 
 
-def _dataset(tables: list[OrderTable], tapes: dict[str, Tape], notes: list[str]) -> Dataset:
-    counts = sum((table.counts for table in tables), Counts())
-    empty = [_why_empty(table, tapes.get(table.symbol)) for table in tables if not table.rows]
-    if len(empty) == len(tables):
-        raise ClipsizeError("\n".join([*empty[:10], counts.describe()]))
+def _notes(tables: list[OrderTable], tapes: dict[str, Tape], counts: Counts) -> list[str]:
+    """Refuses a dataset without a row."""
+    notes = [_why_empty(table, tapes.get(table.symbol)) for table in tables if not table.rows]
+    if len(notes) == len(tables):
+        raise ClipsizeError("\n".join([*(notes[:10] or ["no row is usable."]), counts.describe()]))
     if counts.inferred_sides:
         notes.append(
             f"{counts.inferred_sides:,} trades had no side. It was inferred from the price against the mid, "
             "or else from the last price change."
         )
-    return Dataset(tuple(table for table in tables if table.rows), tapes, counts, (*notes, *empty))
+    return notes
 
 
 def _why_empty(table: OrderTable, tape: Tape | None) -> str:

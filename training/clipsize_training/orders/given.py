@@ -50,6 +50,10 @@ def _recognises(path: Path) -> bool:
         header = read_header(path)
     except ClipsizeError:  # Some vendor's binary file; or the format that claims it will say what is wrong.
         return False
+    if header.has("decision_id", "price") and not header.has("bid_price_1"):
+        raise ClipsizeError(
+            f"{path} holds your fills. Give the folder that `clipsize serve --log` wrote too."
+        )
     return header.has("bid_price_1") and any(header.has(name) for name in ORDER_COLUMNS)
 
 

@@ -44,7 +44,10 @@ class Piece:
         return scan.select("time", *columns).collect()
 
     def read(self, span: Span, columns: Sequence[str]) -> pl.DataFrame:
-        return self.read_around(span, columns).filter(pl.col("time").is_between(*span, closed="left"))
+        frame = self.read_around(span, columns)
+        start, end = np.searchsorted(frame["time"].to_numpy(), span).tolist()
+        # A slice keeps its whole batches in memory, which adds up where many pieces overlap.
+        return frame[start:end] if 2 * (end - start) > frame.height else frame[np.arange(start, end)]
 
 
 def write_piece(frame: pl.DataFrame, folder: Path, source: int, price_divisor: float) -> Piece:

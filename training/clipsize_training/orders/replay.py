@@ -9,12 +9,13 @@ from clipsize_training.workers import Workers
 
 DEPTH_QUANTILE = 0.95
 DEPTH_SAMPLES = 4096
+MOST_TASKS = 16
 
 
 def largest_replay(tape: Tape, clock: Clock, workers: Workers) -> float:
     """The 95th percentile of one side's visible depth, over times spread evenly on the clock."""
     time_ns = clock.times_ns(np.arange(0, len(clock), len(clock) // DEPTH_SAMPLES + 1))
-    shares = [share for share in np.array_split(time_ns, min(len(tape.pieces), 64)) if len(share)]
+    shares = [share for share in np.array_split(time_ns, min(len(tape.pieces), MOST_TASKS)) if len(share)]
     tasks = [(tape.narrowed((share[0], share[-1] + 1)), share) for share in shares]
     depths = np.concatenate([[], *workers.map(_depths, tasks, f"Measuring the depth of {tape.symbol}")])
     depths = depths[np.isfinite(depths) & (depths > 0)]

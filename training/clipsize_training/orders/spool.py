@@ -1,8 +1,9 @@
 """The one pass over the user's files: each symbol's rows go to disk as sorted pieces."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,11 @@ from clipsize_training.market.contract import CHUNK_VALUES, Chunk, count_levels,
 from clipsize_training.market.files import Source
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.pieces import Piece, write_piece
+
+PIECE_VALUES = CHUNK_VALUES * 3 // 4
+FRAME_OVERHEAD_ROWS = 32
+Shelf = tuple[str, str, float]
+"""Rows that can share a piece: their symbol, their kind and their price divisor."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,8 @@ class Recording:
     venue: str = ""
     simulated: bool = False
     simulated_market: str = ""
-    edges: str = ""
-    """The first and last row of each piece, by which a copy is known."""
+    edges: int = 0
+    """A checksum of the first and last row of each piece, by which a copy is known."""
 
     def note(self, chunk: Chunk) -> None:
         if len({self.venue, chunk.venue} - {""}) > 1:
@@ -68,23 +74,23 @@ class Recording:
                 self.levels = level
                 break
         self.signals |= {*signal_names([column.name for column in frame if column.count()])}
-        self.edges += repr(frame.drop("time")[[0, -1]].rows())
+        self.edges = crc32(repr((frame.row(0), frame.row(-1))).encode(), self.edges)
 
 
 def spool(numbered: tuple[int, Source], folder: Path, only_symbol: str | None) -> list[Recording]:
     """Read one source. A symbol other than `only_symbol` is listed, but its rows are not kept."""
     number, source = numbered
     recordings: dict[str, Recording] = {}
-    held: dict[tuple[str, str, float], list[pl.DataFrame]] = defaultdict(list)
-    held_values = 0
+    held: dict[Shelf, list[pl.DataFrame]] = defaultdict(list)
+    held_values: Counter[Shelf] = Counter()
 
-    def flush() -> None:
-        for (symbol, kind, divisor), frames in held.items():
-            frame = pl.concat(frames, how="vertical_relaxed")
-            if kind == "books":
-                _refuse_lost_order(frame, source.paths[0])
-            recordings[symbol].keep(kind, frame, write_piece(frame, folder, number, divisor))
-        held.clear()
+    def flush(shelf: Shelf) -> None:
+        symbol, kind, divisor = shelf
+        frame = pl.concat(held.pop(shelf), how="vertical_relaxed")
+        del held_values[shelf]
+        if kind == "books":
+            _refuse_lost_order(frame, source.paths[0])
+        recordings[symbol].keep(kind, frame, write_piece(frame, folder, number, divisor))
 
     for chunk in source.format.read(source.paths):
         symbol = chunk.symbol or only_symbol
@@ -97,12 +103,16 @@ def spool(numbered: tuple[int, Source], folder: Path, only_symbol: str | None) -
         recordings[symbol].note(chunk)
         for kind in ("books", "trades", "orders"):
             if (frame := getattr(chunk, kind, None)) is not None and frame.height:
-                held[symbol, kind, chunk.book_price_divisor].append(frame)
-                held_values += frame.height * frame.width
-        if held_values >= CHUNK_VALUES // 4:
-            flush()
-            held_values = 0
-    flush()
+                shelf = (symbol, kind, chunk.book_price_divisor)
+                held[shelf].append(frame)
+                held_values[shelf] += (frame.height + FRAME_OVERHEAD_ROWS) * frame.width
+                if held_values[shelf] >= PIECE_VALUES:
+                    flush(shelf)
+        # Where many symbols are interleaved, writing only the fullest keeps the pieces few.
+        while held_values.total() > 2 * PIECE_VALUES:
+            flush(max(held_values, key=held_values.__getitem__))
+    for shelf in list(held):
+        flush(shelf)
     return list(recordings.values())
 
 

@@ -1,0 +1,100 @@
+"""The decisions in the server's log that were filled, as arrays."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats
+from clipsize.decision_log import DecisionLog, Logged
+from clipsize.request import SizeRequest
+from clipsize.served import _unnamed as plain_levels
+from clipsize.sizer import parse_size
+from clipsize_training.market.contract import CHUNK_VALUES, SIGNAL_PREFIX
+from clipsize_training.orders.books import Books
+
+LATEST_TIMESTAMP_MS = 9e12  # Beyond this, nanoseconds overflow: it cannot have been in milliseconds.
+FACTS = pl.Schema(
+    {"id": pl.String, "time": pl.Int64}
+    | dict.fromkeys(("sent_size", "intended_size", "size_factor", "sent_notional"), pl.Float64)
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    facts: tuple[Any, ...]
+    """A row of FACTS. Sizes are signed."""
+    bids: list[tuple[float, float]]
+    asks: list[tuple[float, float]]
+    signals: dict[str, float]
+
+
+def filled_decisions(
+    paths: Sequence[Path], filled_ids: Container[str], tally: Counter[str]
+) -> Iterator[tuple[str, list[Decision]]]:
+    """Bounded batches of one symbol's decisions. `tally` counts the records that are left out, by reason."""
+    held: dict[str, list[Decision]] = defaultdict(list)
+    seen: set[str] = set()
+    count = deepest = 0
+    for path in paths:
+        log = DecisionLog(path)
+        for decision in log:
+            if decision.id not in filled_ids:
+                tally["no_order" if decision.answer.side == "none" else "no_fill"] += 1
+            elif decision.id in seen:
+                tally["duplicate_decision"] += 1
+            else:
+                seen.add(decision.id)
+                request = parse_size(decision.request)
+                held[request.symbol].append(_decision(decision, request))
+                count, deepest = count + 1, max(deepest, len(request.book.bids), len(request.book.asks))
+            if count * (4 * deepest + 100) > CHUNK_VALUES // 4:
+                yield from held.items()
+                held, count, deepest = defaultdict(list), 0, 0
+        tally["torn_record"] += log.torn
+    yield from held.items()
+
+
+def as_arrays(
+    decisions: Sequence[Decision], levels: int, signals: tuple[str, ...]
+) -> tuple[pl.DataFrame, Books]:
+    """Their facts, and their whole books padded to at least `levels`. A signal that was not sent is NaN."""
+    deepest = max(levels, *(len(side) for decision in decisions for side in (decision.bids, decision.asks)))
+
+    def padded(sides: list[list[tuple[float, float]]]) -> Floats:
+        return np.array([side + [(0.0, 0.0)] * (deepest - len(side)) for side in sides])
+
+    values = np.array([[decision.signals.get(name, np.nan) for name in signals] for decision in decisions])
+    books = Books(padded([d.bids for d in decisions]), padded([d.asks for d in decisions]), values)
+    return pl.DataFrame([decision.facts for decision in decisions], FACTS, orient="row"), books
+
+
+def _decision(decision: Logged, request: SizeRequest) -> Decision:
+    answer, book = decision.answer, request.book
+    side = {"buy": 1, "sell": -1, "none": 0}[answer.side]
+    # The book's own timestamp is on the clock of the recorded books, which the server's may not be.
+    time_ms = decision.time_ms
+    if book.timestamp is not None and 0 <= book.timestamp + (request.age_ms or 0) < LATEST_TIMESTAMP_MS:
+        time_ms = book.timestamp + (request.age_ms or 0)
+    facts = (
+        decision.id,
+        round(time_ms * 1000) * 1000,
+        side * float(answer.size),
+        side * decision.intended_size,
+        decision.size_factor if decision.distribution else None,
+        answer.notional,
+    )
+    signals = {name.removeprefix(SIGNAL_PREFIX): value for name, value in (request.signals or {}).items()}
+    return Decision(facts, _ladder(book.bids, "bids"), _ladder(book.asks, "asks"), signals)
+
+
+def _ladder(levels: list[Any], side: str) -> list[tuple[float, float]]:
+    sizes: dict[float, float] = defaultdict(float)
+    for level in plain_levels(levels, side):
+        if level.size > 0:
+            sizes[level.price] += level.size
+    return sorted(sizes.items(), reverse=side == "bids")

@@ -1,0 +1,98 @@
+"""The user's own fills, as the venue reported them, gathered by the decision that they answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from clipsize.errors import ClipsizeError
+from clipsize_training.market.plain import aggressor_sides
+from clipsize_training.tables import Header, Kind, read_batches, read_header, refuse_rows
+from clipsize_training.tables.cells import refuse_empty
+
+FILL_IDS = ("fill_id", "trade_id", "exec_id")
+SCHEMA = pl.Schema(
+    {"id": pl.String, "fill_id": pl.String, "time": pl.Int64, "side": pl.Int8}
+    | dict.fromkeys(("price", "size", "fee"), pl.Float64)
+)
+
+
+@dataclass(frozen=True)
+class OwnFills:
+    by_decision: pl.DataFrame
+    """`id`, `fills`, `first_ns`, `last_ns`, `bought`, `sold`, total `size` and `fee`, and average `price`."""
+    dropped: dict[str, int]
+
+
+def is_fills(path: Path) -> bool:
+    try:
+        header = read_header(path)
+    except ClipsizeError:  # Some vendor's binary file.
+        return False
+    return not header.has("bid_price_1") and _id_column(header) is not None
+
+
+def read_fills(paths: Sequence[Path]) -> OwnFills:
+    """Rows that agree in everything, or that share a fill id, are one fill reported again."""
+    given = pl.concat([pl.DataFrame(schema=SCHEMA), *(batch for path in paths for batch in _read(path))])
+    sized = given.filter(pl.col("size") > 0, pl.col("id").is_not_null())
+    distinct = sized.unique(["id", "fill_id", "time", "price", "size"], keep="first", maintain_order=True)
+    distinct = distinct.filter(pl.col("fill_id").is_null() | pl.struct("id", "fill_id").is_first_distinct())
+    by_decision = (
+        distinct.sort("time", "price", "size")
+        .group_by("id", maintain_order=True)
+        .agg(
+            fills=pl.len(),
+            first_ns=pl.min("time"),
+            last_ns=pl.max("time"),
+            bought=(pl.col("side") > 0).any(),
+            sold=(pl.col("side") < 0).any(),
+            size=pl.sum("size"),
+            fee=pl.when(pl.col("fee").is_not_null().all()).then(pl.sum("fee")),
+            price=pl.col("price").dot("size") / pl.sum("size"),
+        )
+    )
+    empty = int((given["size"] == 0).sum())
+    dropped = {
+        "empty_fill": empty,
+        "unmatched_fill": given.height - sized.height - empty,
+        "duplicate_fill": sized.height - distinct.height,
+    }
+    return OwnFills(by_decision, dropped)
+
+
+def _id_column(header: Header) -> str | None:
+    """A bare `id` is a decision's only beside a fee: public trades have ids too."""
+    if header.has("decision_id"):
+        return "decision_id"
+    return "id" if header.has("id", "price", "size", "fee") else None
+
+
+def _read(path: Path) -> list[pl.DataFrame]:
+    header = read_header(path)
+    decision_id, fill_id = _id_column(header) or "decision_id", next(filter(header.has, FILL_IDS), None)
+    kinds: dict[str, Kind] = {decision_id: "text", "time": "time", "price": "number", "size": "number"}
+    optional: dict[str, Kind] = {"fee": "number", "side": "text", fill_id or "fill_id": "text"}
+    kinds |= {name: kind for name, kind in optional.items() if header.has(name)}
+    batches = []
+    for batch in read_batches(path, kinds, numbered=True):
+        refuse_empty(batch, path, "size")
+        refuse_rows(batch, pl.col("size").is_infinite(), path, "size", "but it must be finite")
+        filled = batch.filter(pl.col("size") != 0)
+        refuse_empty(filled, path, "time", "price")
+        no_price = (pl.col("price") <= 0) | pl.col("price").is_infinite()
+        refuse_rows(filled, no_price, path, "price", "but it must be finite and above 0")
+        stated = aggressor_sides(batch, path) if "side" in kinds else 0
+        batches.append(
+            batch.select(
+                id=decision_id,
+                fill_id=fill_id,
+                time=pl.col("time").dt.epoch("ns"),
+                side=pl.when(pl.col("size") < 0).then(-1).otherwise(stated),
+                price="price",
+                size=pl.col("size").abs(),
+                fee="fee" if "fee" in kinds else None,
+            ).cast(SCHEMA)
+        )
+    return batches

@@ -1,0 +1,179 @@
+"""The user's own orders: the decision log, joined to their fills and to the recorded books."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from clipsize.arrays import Floats, Ints
+from clipsize.decision_log import FILE_PATTERN, is_decision_log
+from clipsize.errors import ClipsizeError
+from clipsize_training.market.contract import TIME
+from clipsize_training.orders.books import Books, first_faults, tidy
+from clipsize_training.orders.counts import Counts
+from clipsize_training.orders.logged import Decision, as_arrays, filled_decisions
+from clipsize_training.orders.moments import Moments, slippage_bps
+from clipsize_training.orders.own_fills import is_fills, read_fills
+from clipsize_training.orders.pieces import write_piece
+from clipsize_training.orders.spool import Recording
+from clipsize_training.orders.table import LABELS, ORDER_COLUMNS
+from clipsize_training.orders.tape import Tape
+from clipsize_training.orders.timing import Timing
+
+LOG_SOURCE = -2
+LEVELS_WITHOUT_BOOKS = 25
+CLOCK_SKEW_NS = 5 * 10**9
+FAR_FROM_MID = 0.1  # A price this share of mid away is in another unit, or of another instrument.
+OUTCOME_COLUMNS = (
+    *("id", "time", "symbol", "sent_size", "intended_size", "size", "size_factor"),
+    *("price", "mid", "fee_bps", *LABELS, "fault"),
+)
+
+
+@dataclass(frozen=True)
+class OwnOrders:
+    recordings: dict[str, Recording]
+    """Those of the other files, with the usable orders added."""
+    outcomes: pl.DataFrame
+    """OUTCOME_COLUMNS for each decision that has fills. `fault` says why one is not in the table."""
+    counts: Counts
+    notes: list[str]
+
+
+def split_own_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:
+    """The decision log's files, the fills, and all others. The log and the fills need each other."""
+    logs = [path for path in paths if path.match(FILE_PATTERN) or is_decision_log(path)]
+    others = sorted({*paths} - {*logs})
+    fills = [path for path in others if logs and is_fills(path)]
+    if logs and not fills:
+        raise ClipsizeError(
+            f"{logs[0]} is a decision log. Give your fills too, with decision_id, time, price, size and fee."
+        )
+    return logs, fills, [path for path in others if path not in fills]
+
+
+def join_own_orders(
+    log_paths: Sequence[Path],
+    fill_paths: Sequence[Path],
+    others: Mapping[str, Recording],
+    tapes: Mapping[str, Tape],
+    timing: Timing,
+    only_symbol: str | None,
+    folder: Path,
+) -> OwnOrders:
+    fills = read_fills(fill_paths)
+    files = tuple(path.name for path in (*log_paths, *fill_paths))
+    recordings: dict[str, Recording] = {}
+    outcomes, unused_signals, matched = [], set[str](), 0
+    tally = Counter(fills.dropped)
+    for symbol, decisions in filled_decisions(log_paths, set(fills.by_decision["id"]), tally):
+        other = others.get(symbol, Recording(symbol, ()))
+        levels = other.levels if other.books or other.orders else LEVELS_WITHOUT_BOOKS
+        signals = tuple(sorted(other.signals))
+        rows = _rows(decisions, fills.by_decision, levels, signals, tapes.get(symbol), timing)
+        matched += int(rows["fills"].sum())
+        if only_symbol not in (None, symbol):
+            continue
+        rows = rows.with_columns(pl.col("time").cast(TIME), symbol=pl.lit(symbol))
+        outcomes.append(rows.select(OUTCOME_COLUMNS))
+        unused_signals |= {name for decision in decisions for name in decision.signals} - other.signals
+        usable = rows.filter(pl.col("fault").is_null()).select(
+            "time", "^(bid|ask|signal)_.*$", *ORDER_COLUMNS
+        )
+        if usable.height:
+            recording = recordings.setdefault(symbol, Recording(symbol, files))
+            recording.keep("orders", usable, write_piece(usable, folder, LOG_SOURCE, 1.0))
+    if not outcomes:
+        raise ClipsizeError(
+            f"no fill in {fill_paths[0]} has the decision_id of a logged decision"
+            f"{f' for {only_symbol}' * bool(only_symbol)}. Record each answer's decision_id with its fills."
+        )
+    everything = pl.concat(outcomes).sort("time", "id")
+    tally["unmatched_fill"] += int(fills.by_decision["fills"].sum()) - matched
+    tally.update(everything["fault"].drop_nulls())
+    counts = Counts(orders=everything["fault"].count(), dropped=tally)
+    joined = {symbol: _added(own, others.get(symbol)) for symbol, own in recordings.items()}
+    return OwnOrders({**others, **joined}, everything, counts, _notes(everything, unused_signals))
+
+
+def _added(own: Recording, other: Recording | None) -> Recording:
+    """A bot that sends fewer levels than were recorded needs a model that reads no more."""
+    if other is None:
+        return own
+    return replace(other, files=other.files + own.files, orders=other.orders + own.orders, levels=own.levels)
+
+
+def _rows(
+    decisions: Sequence[Decision],
+    fills: pl.DataFrame,
+    levels: int,
+    signals: tuple[str, ...],
+    tape: Tape | None,
+    timing: Timing,
+) -> pl.DataFrame:
+    facts, books = as_arrays(decisions, levels, signals)
+    rows = facts.join(fills, on="id", maintain_order="left").with_columns(
+        size=pl.col("size") * pl.col("sent_size").sign(),
+        fee_bps=1e4 * pl.col("fee") / (pl.col("sent_notional") * pl.col("size") / pl.col("sent_size").abs()),
+        mid=books.mid,
+    )
+    size = rows["size"].to_numpy()
+    move_bps = exit_bps = np.full(len(size), np.nan)
+    if tape:
+        move_bps, exit_bps = _from_tape(tape, timing, rows["time"].to_numpy(), books, size)
+    labels = (move_bps, exit_bps, slippage_bps(books, size, rows["price"].to_numpy()))
+    seen = replace(books, bids=books.bids[:, :levels], asks=books.asks[:, :levels])
+    return rows.with_columns(
+        *seen.to_frame(signals),
+        *(pl.Series(name, values, nan_to_null=True) for name, values in zip(LABELS, labels, strict=True)),
+        fault=_fault(timing),
+    )
+
+
+def _from_tape(
+    tape: Tape, timing: Timing, time_ns: Ints, books: Books, size: Floats
+) -> tuple[Floats, Floats]:
+    """Move and exit, NaN where the record does not reach. Signals that were not sent are filled in."""
+    count, end_ns = len(books), time_ns + timing.horizon_ns
+    recorded, book_time_ns = tape.books_at(np.append(time_ns, end_ns))
+    spoilt = {reason: rows[count:] for reason, rows in tidy(recorded).items()}
+    then, later = recorded[:count], recorded[count:]
+    elsewhere = {"other_market": (then.mid > 0) & (np.abs(then.mid / books.mid - 1) > FAR_FROM_MID)}
+    usable, _ = first_faults(tape.interruptions(book_time_ns[:count], end_ns) | spoilt | elsewhere)
+    np.copyto(books.signals, then.signals, where=np.isnan(books.signals) & usable[:, None])
+    moments = Moments(time_ns, books, books, later)
+    return np.where(usable, moments.move_bps, np.nan), np.where(usable, moments.exit_bps(size), np.nan)
+
+
+def _fault(timing: Timing) -> pl.Expr:
+    """Why fills cannot be taken as the outcome of their decision; null if they can."""
+    sent, time_ns = pl.col("sent_size"), pl.col("time")
+    faults = {
+        "fill_without_order": sent == 0,
+        "wrong_side": ((sent > 0) & pl.col("sold")) | ((sent < 0) & pl.col("bought")),
+        "overfilled": pl.col("size").abs() > sent.abs() * (1 + 1e-9),
+        "fill_outside_horizon": (pl.col("first_ns") < time_ns - CLOCK_SKEW_NS)
+        | (pl.col("last_ns") > time_ns + timing.horizon_ns),
+        "fill_far_from_book": (pl.col("price") / pl.col("mid") - 1).abs() > FAR_FROM_MID,
+    }
+    return pl.coalesce(pl.when(faulty).then(pl.lit(reason)) for reason, faulty in faults.items())
+
+
+def _notes(outcomes: pl.DataFrame, unused_signals: set[str]) -> list[str]:
+    usable = outcomes.filter(pl.col("fault").is_null())
+    partial = usable.filter(pl.col("size").abs() < pl.col("sent_size").abs() * (1 - 1e-9)).height
+    notes = [
+        f"{usable.height:,} of your own orders were joined to their fills; {partial:,} were filled in part."
+    ]
+    if unreached := usable["move_bps"].null_count():
+        notes.append(
+            f"{unreached:,} of them teach slippage only: the recorded books do not run unbroken from the "
+            "decision to its horizon, or are of another market."
+        )
+    if unused_signals:
+        listed = ", ".join(f"signal_{name}" for name in sorted(unused_signals)[:10])
+        notes.append(f"Logged signals are left out, as the recorded books have no column {listed}.")
+    return notes
