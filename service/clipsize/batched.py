@@ -1,0 +1,95 @@
+"""The clients' `size_many`: arrays of books as batches of requests, and their answers as one array."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clipsize.answers import Batch, Failure
+from clipsize.arrays import Floats, Ints
+from clipsize.errors import ClipsizeError
+from clipsize.kernel.many import ANSWER
+from clipsize.kernel.terms import Fault, Limit
+from clipsize.many import _levels, per_row
+
+MOST_BOOKS, MOST_LEVELS = 1_000, 50_000
+"""In one batch: well within the service's limits, and the default deadline."""
+
+_SIDES = {"buy": 1, "sell": -1, "none": 0}
+
+
+class Batched:
+    """Send each of `batches`, and `record` its answers: `answers` is then complete."""
+
+    def __init__(
+        self,
+        request: Mapping[str, Any],
+        bids: ArrayLike,
+        asks: ArrayLike,
+        forecast_bps: ArrayLike | None,
+        position: ArrayLike,
+        signals: Mapping[str, ArrayLike] | None,
+    ) -> None:
+        if given := request.keys() & {"book", "forecast_bps", "position", "signals"}:
+            raise ClipsizeError(f"request holds {sorted(given)}. Pass these as arguments of their own.")
+        self._request, self._bids, self._asks = request, _levels("bids", bids), _levels("asks", asks)
+        rows = len(self._bids)
+        if len(self._asks) != rows:
+            raise ClipsizeError(
+                f"bids holds {rows} books and asks {len(self._asks)}. Give both sides of each."
+            )
+        self._signals = {name: per_row(name, values, rows) for name, values in (signals or {}).items()}
+        self._columns = {"position": per_row("position", position, rows)}
+        if forecast_bps is not None:
+            self._columns["forecast_bps"] = per_row("forecast_bps", forecast_bps, rows)
+
+        self.answers = np.zeros(rows, ANSWER)
+        self.answers[["limit_price", "expected_price", "forecast_bps"]] = np.nan
+        self._forecasts = self._columns.get("forecast_bps", np.full(rows, np.nan))
+        self.answers["limited_by"] = Limit.no_edge
+        # JSON cannot carry a NaN, so such rows are refused here.
+        finite = np.isfinite([*self._columns.values(), *self._signals.values()]).all(axis=0)
+        self.answers["error"][~finite] = Fault.not_finite
+        self.answers["error"][~(_valid(self._bids) & _valid(self._asks))] = Fault.invalid_level
+
+    def batches(self) -> Iterator[tuple[Ints, dict[str, Any]]]:
+        """The rows that each batch stands for, and its body."""
+        rows = np.flatnonzero(self.answers["error"] == Fault.none)
+        step = min(MOST_BOOKS, 1 + MOST_LEVELS // (1 + self._bids.shape[1] + self._asks.shape[1]))
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            yield part, {"requests": [self._request_for(row) for row in part.tolist()]}
+
+    def _request_for(self, row: int) -> dict[str, Any]:
+        return {
+            **self._request,
+            **{name: column.item(row) for name, column in self._columns.items()},
+            "signals": {name: column.item(row) for name, column in self._signals.items()},
+            "book": {"bids": self._bids[row].tolist(), "asks": self._asks[row].tolist()},
+        }
+
+    def record(self, rows: Ints, batch: Batch) -> None:
+        """A bad book fails alone. Any other refusal is of the request, and so of every book."""
+        try:
+            for row, answer in zip(rows.tolist(), batch.answers, strict=True):
+                if not isinstance(answer, Failure):
+                    prices = (float(answer.limit_price or "nan"), answer.expected_price or np.nan)
+                    order = (_SIDES[answer.side], float(answer.size), *prices, answer.notional)
+                    about = (self._forecasts[row], Limit[answer.limited_by])
+                    self.answers[row] = (*order, answer.expected_profit, *about, Fault.none)
+                elif answer.error.code in Fault.__members__:
+                    self.answers["error"][row] = Fault[answer.error.code]
+                else:
+                    raise ClipsizeError(answer.error.message, answer.error.code)
+        except ClipsizeError:
+            raise
+        except (ValueError, KeyError) as error:
+            raise ClipsizeError(f"the answers do not fit the requests: {error}", "bad_answer") from None
+
+
+def _valid(levels: Floats) -> Any:
+    price, size = levels[..., 0], levels[..., 1]
+    return (
+        np.isfinite(levels).all(axis=2) & (np.minimum(price, size) >= 0) & ((price > 0) | (size == 0))
+    ).all(1)

@@ -1,0 +1,139 @@
+"""One HTTP/1.1 exchange at a time over a kept connection, within a deadline.
+
+A general HTTP library costs a bot several times what the decision does, and its timeouts apply to each
+read rather than to the whole call. httptools does the parsing.
+"""
+
+import asyncio
+import re
+import socket
+import ssl
+from contextlib import suppress
+from time import monotonic
+from typing import cast
+from urllib.parse import quote, urlsplit
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from clipsize.errors import ClipsizeError
+
+READ_BYTES = 65_536
+BROKEN = (OSError, HttpParserError, HttpParserUpgrade)
+"""What an exchange can raise."""
+
+
+class Endpoint:
+    """Where a service is, and how to address a request to it."""
+
+    def __init__(self, url: str, token: str | None = None, tls: ssl.SSLContext | None = None) -> None:
+        try:
+            parts = urlsplit(url)
+            port, host = parts.port, parts.netloc.encode("idna").decode()
+            valid = parts.scheme in ("http", "https") and parts.hostname and not re.search(r"[@?#\s]", url)
+        except ValueError:
+            valid = False
+        if not valid:
+            raise ClipsizeError("url must be like http://127.0.0.1:8000, with no user, query or space.")
+        if token and not re.fullmatch(r"[ -~]+", token):
+            raise ClipsizeError("token must be one line of printable ASCII.")
+        if tls and parts.scheme == "http":
+            raise ClipsizeError(f"tls is given, but {url} is not encrypted. Use https.")
+        self.url, self.host = url, str(parts.hostname)
+        self.tls = (tls or ssl.create_default_context()) if parts.scheme == "https" else None
+        self.port = (443 if self.tls else 80) if port is None else port
+        self._start = f"POST {quote(parts.path.rstrip('/'), '/%')}".encode()
+        bearer = f"authorization: Bearer {token}\r\n" if token else ""
+        self._headers = f"host: {host}\r\n{bearer}content-type: application/json\r\n".encode()
+
+    def request(self, route: bytes, body: bytes) -> bytes:
+        template = b"%b%b HTTP/1.1\r\n%bcontent-length: %d\r\n\r\n%b"
+        return template % (self._start, route, self._headers, len(body), body)
+
+    def connect(self, timeout_s: float) -> socket.socket:
+        opened = socket.create_connection((self.host, self.port), timeout_s)
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self.tls.wrap_socket(opened, server_hostname=self.host) if self.tls else opened
+
+
+class Reply:
+    """One response, as its bytes arrive. The `on_` methods are httptools' callbacks."""
+
+    __slots__ = ("_begun", "_parser", "body", "reusable", "status")
+
+    def __init__(self) -> None:
+        self._parser = HttpResponseParser(self)
+        self._begun = False
+        self.body = bytearray()
+        self.status = 0  # until the response is complete
+        self.reusable = False
+
+    def feed(self, data: bytes) -> None:
+        if not data:
+            raise ConnectionResetError("the connection was closed")
+        self._parser.feed_data(data)
+        if self.status:
+            del self._parser  # it refers back to us, and cycles would bring on the garbage collector
+
+    def on_message_begin(self) -> None:
+        if self._begun:
+            raise ValueError("two responses to one request")
+        self._begun = True
+
+    def on_body(self, part: bytes) -> None:
+        self.body += part
+
+    def on_message_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+        # After an interim response the real one is still to come, and would meet the next request.
+        self.reusable = self.status >= 200 and self._parser.should_keep_alive()
+
+
+def time_left(deadline: float) -> float:
+    if (left := deadline - monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
+def exchange(connection: socket.socket, request: bytes, deadline: float) -> Reply:
+    """Send a request and read its response, by a deadline on the clock of `time.monotonic`."""
+    unsent, reply = memoryview(request), Reply()
+    # A server that refuses a body may hang up before it has all gone, and say why.
+    with suppress(ConnectionError):
+        while unsent:
+            connection.settimeout(time_left(deadline))
+            unsent = unsent[connection.send(unsent) :]
+    while not reply.status:
+        connection.settimeout(time_left(deadline))
+        reply.feed(connection.recv(READ_BYTES))
+    return reply
+
+
+class Stream(asyncio.Protocol):
+    """The same for asyncio. It closes itself on any bytes that nobody is waiting for."""
+
+    transport: asyncio.Transport
+    _waiting: tuple[Reply, asyncio.Future[Reply]] | None = None
+
+    def exchange(self, request: bytes) -> asyncio.Future[Reply]:
+        self._waiting = (Reply(), asyncio.get_running_loop().create_future())
+        self.transport.write(request)
+        return self._waiting[1]
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.data_received(b"")
+
+    def data_received(self, data: bytes) -> None:
+        if self._waiting is None or self._waiting[1].done():
+            self.transport.abort()
+            return
+        reply, future = self._waiting
+        try:
+            reply.feed(data)
+        except BROKEN as error:
+            future.set_exception(error)
+        else:
+            if reply.status:
+                future.set_result(reply)
