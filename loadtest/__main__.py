@@ -1,0 +1,97 @@
+"""`python -m loadtest`: a fixed rate of varied books, every answer checked, and p99 held to a budget."""
+
+import os
+import sys
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clipsize import ClipsizeError
+from clipsize.commands.output import JsonFlag, print_json, say
+from loadtest.books import encoded, faults, varied_requests
+from loadtest.machine import apart, uvicorn
+from loadtest.process import serving
+from loadtest.traffic import Run, Traffic, quantile
+
+WARM_UP_S = 0.3
+
+
+@dataclass(frozen=True)
+class Latency:
+    requests: int
+    p50_ms: float
+    p99_ms: float
+    p99_9_ms: float
+    max_ms: float
+
+    def row(self, name: str) -> str:
+        count, *times_ms = asdict(self).values()
+        return f"{name:<10}{count:>10,}" + "".join(f"{time_ms:>10.3f}" for time_ms in times_ms)
+
+
+def latency(run: Run) -> Latency:
+    times_ms = (1000 * quantile(run.latencies_s, share) for share in (0.5, 0.99, 0.999, 1))
+    return Latency(len(run.latencies_s), *times_ms)
+
+
+def main(
+    url: Annotated[str | None, typer.Option(help="Your deployment; its token is CLIPSIZE_TOKEN.")] = None,
+    models: Annotated[Path | None, typer.Option(help="Start a server on these, not on the demo.")] = None,
+    model: Annotated[str | None, typer.Option(help="Default: DEMO on the demo, else book.")] = None,
+    signal: Annotated[list[str] | None, typer.Option(help="A signal that the model needs; repeat.")] = None,
+    rate: Annotated[float, typer.Option(min=1, max=100_000, help="Requests a second.")] = 1000,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600)] = 10,
+    budget_ms: Annotated[float, typer.Option(min=0, help="For p99.")] = 2,
+    connections: Annotated[int, typer.Option(min=1, max=400)] = 16,
+    as_json: JsonFlag = False,
+) -> None:
+    """Send varied books at a fixed rate, timing each from when it was due.
+
+    Fails if p99 is over the budget, or if any answer is missing or wrong.
+    """
+    requests = varied_requests(model or ("book" if url or models else "DEMO"), signals=signal or ())
+    token = os.environ.get("CLIPSIZE_TOKEN")
+    with ExitStack() as stack:
+        cpus = stack.enter_context(apart())
+        if url is None:
+            say("Starting clipsize serve.")
+            options = ("--models", models) if models else ("--demo",)
+            url = stack.enter_context(serving(*options, token=token, cpus=cpus)).url
+        empty = stack.enter_context(uvicorn("loadtest.empty:app", cpus))
+        runs = []
+        for name, address in ((url, url), ("an empty app", empty.url)):
+            say(f"Sending {rate:g} requests a second for {seconds:g} s to {name}.")
+            with Traffic(address, encoded(requests), token=token, connections=connections) as traffic:
+                traffic.run(WARM_UP_S, rate)
+                runs.append(traffic.run(seconds, rate))
+
+    (ours, floor), wrong = map(latency, runs), faults(requests, runs[0])
+    if not wrong and all(b'"none"' in answer for answer in runs[0].answers):
+        wrong["no order at all, so nothing was checked"] = 1
+    if as_json:
+        print_json({"clipsize": asdict(ours), "empty_app": asdict(floor), "faults": wrong})
+    else:
+        print(
+            " " * 10
+            + "".join(f"{name:>10}" for name in ("requests", "p50 ms", "p99 ms", "p99.9 ms", "max ms"))
+        )
+        print(ours.row("clipsize"), floor.row("empty app"), sep="\n")
+    complaints = [f"{count:,} × {fault}" for fault, count in wrong.most_common(5)]
+    if ours.p99_ms > budget_ms:
+        noise = " So is the empty app's: this machine is too noisy to tell." * (floor.p99_ms > budget_ms)
+        complaints.append(f"p99 is over the budget of {budget_ms:g} ms.{noise}")
+    if complaints:
+        sys.exit("Failed: " + "\n        ".join(complaints))
+    say(f"Passed: every answer is valid, and p99 is within {budget_ms:g} ms.")
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except (ClipsizeError, RuntimeError) as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: cannot connect: {error}. Check --url.")
