@@ -1,0 +1,29 @@
+"""The server's own log: JSON lines on stderr, or plain ones on a terminal."""
+
+import json
+import logging
+import os
+import select
+from contextlib import suppress
+from datetime import UTC, datetime
+
+_STDERR = 2
+_MAX_CHARACTERS = 3000
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        line = self.format(record)[-_MAX_CHARACTERS:]
+        if not os.isatty(_STDERR):
+            time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+            level = record.levelname.lower()
+            line = json.dumps({"time": time, "level": level, "pid": record.process, "message": line})
+        # A collector that has stopped reading must not stop the answers: the line is lost instead.
+        with suppress(OSError):
+            if select.select([], [_STDERR], [], 0)[1]:
+                os.write(_STDERR, f"{line}\n".encode(errors="replace"))
+
+
+def start_logging() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(message)s", handlers=[_Handler()])
+    logging.getLogger("clipsize").setLevel(logging.INFO)

@@ -1,0 +1,221 @@
+"""The first process. It loads and compiles once, forks the others, and keeps them alive and up to date.
+
+It also answers for `/metrics` and `/v1/models`, so that no worker spends time on files or on a scrape. A
+replacement is forked from it, and so starts warm and with the last sound models, whatever is on disk.
+"""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from clipsize.errors import ClipsizeError
+from clipsize.http import warming
+from clipsize.http.desk import Desk
+from clipsize.http.errands import Errands
+from clipsize.http.metrics import Metrics
+from clipsize.http.reports import list_models
+from clipsize.http.settings import Settings
+from clipsize.http.updates import DONE, Update
+from clipsize.http.worker import BACKLOG, DRAIN_S, answer_requests, run_errands
+from clipsize.reloading import Watch
+from clipsize.sizer import Sizer
+
+POLL_S = 0.2
+CONFIRM_S = 10.0  # a process that takes longer over an update is hung, and is replaced
+READY_BY_S = 14.0  # until then, a first start waits for the whole kernel
+SWITCH_S = 0.0001  # the longest that another thread keeps the GIL from a worker's requests
+
+_FORK = multiprocessing.get_context("fork")
+_LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Child:
+    process: BaseProcess
+    link: socket.socket
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, listener: socket.socket, extra_models: dict[str, Path]) -> None:
+        self._settings, self._listener = settings, listener
+        self._began_s, self._stop_by_s = time.monotonic(), float("inf")
+        self._stopping = False
+        self._alarm, self._bell = socket.socketpair()  # for a signal to end a wait
+        self._watch = Watch(settings.models, settings.instruments, extra_models)
+        self._sizer = Sizer()
+        self._work, self._reports = Errands(), Errands()
+        # Side processes come first, and so hear news first: no batch is ever behind a single request.
+        self._sides, self._workers = range(settings.workers), range(settings.workers, 2 * settings.workers)
+        self._metrics = Metrics(self._workers.stop + 1, self._watch)
+        self._counters = self._metrics.row(self._workers.stop)
+        self._children: dict[int, _Child] = {}
+        self._forks = 0
+        self._compiler: BaseProcess | None = None
+
+    def start(self) -> None:
+        self._on_signal(self._abandon_start)
+        self._compile()
+        self._sizer = Update(dict(self._watch.models), self._watch.instruments).applied_to(self._sizer)
+        gc.freeze()  # so that no collection in a worker ever walks the libraries
+        self._listener.listen(BACKLOG)
+        self._on_signal(self._ask_to_stop)
+        for slot in (*self._sides, *self._workers):
+            self._fork(slot)
+        if not self._tell(Update()):
+            self._kill_all()
+            raise ClipsizeError("a worker failed to start; the lines above say why")
+        _LOG.info(
+            f"Ready after {time.monotonic() - self._began_s:.1f} s; models: {len(self._watch.models)}."
+        )
+
+    def run(self) -> None:
+        try:
+            next_poll_s = 0.0
+            while self._children and time.monotonic() < self._stop_by_s:
+                if time.monotonic() >= next_poll_s:
+                    next_poll_s = time.monotonic() + (0 if self._reload() else POLL_S)
+                sentinels = [child.process.sentinel for child in self._children.values()]
+                sources = [self._reports.outlet, self._alarm, *sentinels]
+                ready = wait(sources, next_poll_s - time.monotonic())
+                if self._alarm in ready:
+                    self._alarm.recv(100)
+                if self._reports.outlet in ready:
+                    self._reports.run_one(self._report)
+                self._check_children()
+        finally:
+            self._kill_all()
+        _LOG.info("Stopped.")
+
+    def _compile(self) -> None:
+        """The decision here, and meanwhile the rest of the kernel in another process, for Numba's cache."""
+        if not warming.can_cache():
+            _LOG.warning("Compiling the kernel. Set NUMBA_CACHE_DIR to a writable folder to do it only once.")
+            return warming.compile_all()
+        _LOG.info("Loading the kernel. The first start has to compile it, which takes about 15 s.")
+        self._compiler = _FORK.Process(target=self._compile_rest)
+        self._compiler.start()
+        warming.compile_decision()
+        self._compiler.join(self._began_s + READY_BY_S - time.monotonic())
+        self._check_compiler()
+        if self._compiler:
+            _LOG.info("Still compiling for curve, allocate and explain. Requests for those will wait.")
+        return None
+
+    def _compile_rest(self) -> None:
+        self._leave_parent()
+        self._listener.close()
+        os.nice(19)
+        warming.compile_later_routes()
+
+    def _check_compiler(self) -> None:
+        if self._compiler and not self._compiler.is_alive():
+            self._compiler = None
+            warming.compile_all()
+            self._tell(Update(compiled=True))
+
+    def _reload(self) -> bool:
+        """True if more is waiting to be loaded."""
+        changes = self._watch.poll()
+        if changes.models or changes.instruments:
+            update = Update(changes.models, changes.instruments)
+            self._sizer = update.applied_to(self._sizer)
+            self._tell(update)
+        self._counters.add("reloads", "model", "ok", count=len(changes.models))
+        self._counters.add("reloads", "instruments", "ok", count=changes.instruments is not None)
+        for refused in changes.refused:
+            self._counters.add("reloads", refused.kind, "failed")
+        return changes.unfinished
+
+    def _report(self, name: str, _: bytes) -> bytes:
+        return self._metrics.scrape() if name == "metrics" else list_models(self._watch)
+
+    def _tell(self, update: Update, first_slot: int = 0) -> bool:
+        """Return once every process has applied the update. One that does not is killed, and gives False."""
+        message, everyone = update.message(), True
+        for child in (self._children[slot] for slot in sorted(self._children) if slot >= first_slot):
+            try:
+                child.link.sendall(message)
+                confirmed = child.link.recv(len(DONE)) == DONE
+            except OSError:
+                confirmed = False
+            if not confirmed:
+                child.process.kill()
+                everyone = False
+        return everyone
+
+    def _check_children(self) -> None:
+        self._check_compiler()
+        if self._stopping and self._listener.fileno() >= 0:
+            _LOG.info("Stopping: no longer ready, and finishing the requests under way.")
+            self._listener.close()
+            self._stop_by_s = time.monotonic() + self._settings.grace_s + DRAIN_S + 2
+            self._tell(Update(stop=True), self._workers.start)
+        for slot, child in list(self._children.items()):
+            if not child.process.is_alive():
+                self._children.pop(slot).link.close()
+                if not self._stopping:
+                    _LOG.error(
+                        f"Process {child.process.pid} ended with {child.process.exitcode}. Replacing it."
+                    )
+                    self._counters.add("restarts")
+                    self._fork(slot)
+        if self._stopping and not self._children.keys() & self._workers:
+            for child in self._children.values():
+                child.link.close()
+                child.process.join(self._stop_by_s - time.monotonic())
+            self._stop_by_s = 0.0
+
+    def _fork(self, slot: int) -> None:
+        ours, theirs = socket.socketpair()
+        ours.settimeout(CONFIRM_S)
+        self._forks += 1
+        self._children[slot] = child = _Child(_FORK.Process(target=self._be_child, args=(slot, theirs)), ours)
+        with theirs:
+            child.process.start()
+
+    def _be_child(self, slot: int, link: socket.socket) -> None:
+        self._leave_parent()
+        sys.setswitchinterval(SWITCH_S)
+        desk = Desk(self._sizer, self._metrics.row(slot), self._settings, self._forks)
+        desk.compiled = self._compiler is None
+        try:
+            if slot in self._workers:
+                answer_requests(desk, link, self._listener, self._work, self._reports, self._settings)
+            else:
+                self._listener.close()
+                run_errands(desk, link, self._work)
+        finally:
+            desk.close()
+
+    def _leave_parent(self) -> None:
+        """A signal to the whole group is for the supervisor, which stops the others in order."""
+        self._on_signal(signal.SIG_IGN)
+        for child in self._children.values():
+            child.link.close()
+
+    def _kill_all(self) -> None:
+        for process in multiprocessing.active_children():
+            process.kill()
+            process.join()
+
+    def _abandon_start(self, *_: object) -> None:
+        self._kill_all()
+        os._exit(0)  # an exception could be swallowed inside the compiler
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self._stopping = True
+        self._bell.send(DONE)
+
+    def _on_signal(self, handler: Callable[[int, object], None] | signal.Handlers) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, handler)

@@ -1,0 +1,72 @@
+"""Requests as a connection holds them, replies as bytes, and the step from one to the other by the app."""
+
+from functools import cache
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from starlette.types import ASGIApp, Message
+
+from clipsize.errors import ClipsizeError
+from clipsize.http.routes import Route
+
+JSON = b"application/json"
+
+
+class Request(msgspec.Struct, gc=False):
+    began_s: float
+    path: bytes = b""
+    method: bytes = b""
+    route: Route | None = None
+    headers: dict[bytes, bytes] = {}
+    chunks: list[bytes] = []
+    size: int = 0
+    refusal: ClipsizeError | None = None
+
+
+@cache
+def template(status: int, content_type: bytes = JSON, allowed: bytes = b"") -> bytes:
+    """A whole reply, to be filled with `% (len(body), body)`."""
+    extra = {
+        401: b"www-authenticate: Bearer\r\n",
+        405: b"allow: %b\r\n" % allowed,
+        503: b"retry-after: 1\r\n",
+    }
+    start = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n".encode()
+    return (
+        start + extra.get(status, b"") + b"content-type: %b\r\ncontent-length: %%d\r\n\r\n%%b" % content_type
+    )
+
+
+def as_last(reply: bytes) -> bytes:
+    return reply.replace(b"\r\n", b"\r\nconnection: close\r\n", 1)
+
+
+def without_body(reply: bytes) -> bytes:
+    return reply[: reply.index(b"\r\n\r\n") + 4]
+
+
+async def ask_app(app: ASGIApp, request: Request) -> tuple[bytes, bytes]:
+    """The template and the body of the app's reply. A refusal comes out as its ClipsizeError."""
+    scope: dict[str, Any] = {
+        "type": "http",
+        "asgi": {"version": "3.0", "spec_version": "2.4"},
+        "http_version": "1.1",
+        "method": "GET" if request.method == b"HEAD" else request.method.decode(),
+        "path": request.path.decode("latin-1"),
+        "query_string": b"",
+        "headers": list(request.headers.items()),
+    }
+    chunks, sent = iter(request.chunks), []
+
+    async def receive() -> Message:
+        chunk = next(chunks, b"")
+        return {"type": "http.request", "body": chunk, "more_body": bool(chunk)}
+
+    async def send(message: Message) -> None:
+        sent.append(message)
+
+    await app(scope, receive, send)
+    start, *parts = sent
+    content_type = dict(start["headers"])[b"content-type"]
+    return template(start["status"], content_type), b"".join(part["body"] for part in parts)

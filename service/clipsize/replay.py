@@ -1,0 +1,87 @@
+"""Asking a log's questions again, with the models and the instrument rules of the time."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from math import isclose
+from operator import attrgetter
+
+import msgspec
+
+from clipsize import model_file
+from clipsize.answers import Answer, Failure, Problem
+from clipsize.decision_log import DecisionLog, Logged
+from clipsize.errors import ClipsizeError
+from clipsize.instruments import Instrument, Instruments
+from clipsize.model import BOOK_MODEL
+from clipsize.request import SizeRequest
+from clipsize.served import Served
+from clipsize.sizer import Sizer, parse_size
+
+_ORDER = attrgetter("side", "size", "limit_price", "limited_by", "model")
+
+
+class Replayer:
+    def __init__(self, log: DecisionLog) -> None:
+        self._log, self._sizer = log, Sizer()
+        self._by_label = {BOOK_MODEL: self._sizer.models[BOOK_MODEL]}
+        self._instruments: dict[tuple[object, ...], Instrument] = {}
+
+    def __iter__(self) -> Iterator[tuple[Logged, Answer | Failure]]:
+        """Each logged decision, with what it gives now. Allocations with a part missing count as torn."""
+        for _, group in groupby(self._log, lambda logged: logged.allocation or logged.id):
+            decisions = list(group)
+            allocation = decisions[0].allocation
+            if allocation and allocation.count != len(decisions):
+                self._log.torn += len(decisions)
+                continue
+            answers: list[Answer] | list[Failure]
+            try:
+                answers = (
+                    self._allocate(allocation.budget, decisions) if allocation else self._each(decisions)
+                )
+            except ClipsizeError as error:
+                answers = [Failure(Problem(error.code, error.message))] * len(decisions)
+            yield from zip(decisions, answers, strict=True)
+
+    def answer(self, logged: Logged, size_factor: float | None = None, model: Served | None = None) -> Answer:
+        """By default with the logged factor and model. An allocation's budget is left out of account."""
+        sizer, request = self.sizer(logged, model)
+        answer = sizer.answer(request, logged.size_factor if size_factor is None else size_factor)
+        answer.decision_id = logged.id
+        return answer
+
+    def sizer(self, logged: Logged, model: Served | None = None) -> tuple[Sizer, SizeRequest]:
+        """A Sizer as it was for this decision, good until the next call, and the request, made fresh."""
+        self._sizer.models, self._sizer.instruments = {}, Instruments(symbols={})
+        return self._sizer, self._admit(logged, model)
+
+    def _each(self, decisions: list[Logged]) -> list[Answer]:
+        return [self.answer(logged) for logged in decisions]
+
+    def _allocate(self, budget: float, decisions: list[Logged]) -> list[Answer]:
+        sizer, first = self.sizer(decisions[0])
+        requests = [first, *map(self._admit, decisions[1:])]
+        answers = sizer.allocate(msgspec.json.encode({"budget": budget, "requests": requests})).answers
+        for logged, answer in zip(decisions, answers, strict=True):
+            answer.decision_id = logged.id
+        return answers
+
+    def _admit(self, logged: Logged, model: Served | None = None) -> SizeRequest:
+        request, label, rules = parse_size(bytes(logged.request)), logged.answer.model, logged.instrument
+        request.age_ms, request.model = 0.0, request.model or request.symbol
+        if model is None and label not in self._by_label:
+            self._by_label[label] = Served(model_file.load(self._log.model_path(label)))
+        if (key := tuple(rules.items())) not in self._instruments:
+            self._instruments[key] = msgspec.convert(rules, Instrument)
+        self._sizer.models[request.model] = model or self._by_label[label]
+        self._sizer.instruments.symbols[request.symbol] = self._instruments[key]
+        return request
+
+
+def agree(logged: Answer, replayed: Answer | Failure) -> bool:
+    """The same order, for the same reason. Another processor may round the profit's last digits otherwise."""
+    return (
+        isinstance(replayed, Answer)
+        and _ORDER(logged) == _ORDER(replayed)
+        and isclose(logged.expected_profit, replayed.expected_profit, rel_tol=1e-6)
+    )
