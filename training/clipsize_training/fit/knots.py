@@ -37,7 +37,7 @@ class _Scan:
 
     def sums(self, values: Floats) -> Floats:
         """Over the rows above each split."""
-        return np.cumsum(values, axis=-1)[..., self.above - 1]
+        return np.add.reduceat(values, np.r_[0, self.above], axis=-1)[..., :-1].cumsum(axis=-1)
 
     def gains(self, u: Floats | None) -> tuple[Floats, Floats]:
         """At each split, the coefficient of a jump (or, given u, of a bend) and the squared error it saves."""

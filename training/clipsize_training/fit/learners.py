@@ -14,11 +14,13 @@ from clipsize_training.regression.gram import Gram
 from clipsize_training.regression.shrinkage import Shrinkage, shrunk
 
 MOST_TREES = 100
-PATIENCE = 3
+PATIENCE = 2
+LEAST_GAIN = 1e-4  # of the variance: a tree that gains less is not worth its time
+CHECK_ROWS = 25_000
 SEGMENTS = 4
 TREES = {
     "objective": "regression",
-    "learning_rate": 0.25,
+    "learning_rate": 0.35,
     "num_leaves": 15,
     "min_data_in_leaf": 50,
     "lambda_l2": 50,
@@ -37,10 +39,11 @@ def boost(inputs: Floats, target: Floats, check_inputs: Floats, check_target: Fl
     if not (len(target) and len(check_target)):
         return None
     learn = lightgbm.Dataset(inputs, target, params=TREES)
-    check = learn.create_valid(check_inputs, check_target)
-    stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+    checked = slice(None, None, max(len(check_target) // CHECK_ROWS, 1))
+    check = learn.create_valid(check_inputs[checked].copy(), check_target[checked].copy())
+    stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=LEAST_GAIN * float(target.var()))
     booster = lightgbm.train(TREES, learn, MOST_TREES, valid_sets=[check], callbacks=[stop])
-    return booster if booster.best_score["valid_0"]["l2"] < np.mean(check_target**2) else None
+    return booster if booster.best_score["valid_0"]["l2"] < np.mean(check_target[checked] ** 2) else None
 
 
 def side_by_side(job: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -71,7 +74,10 @@ class CrossFit:
         """Column 0 of `inputs` is the constant."""
         cuts_ns = time_ns[np.arange(1, SEGMENTS) * len(time_ns) // SEGMENTS]
         folds = np.searchsorted(cuts_ns, time_ns) % 2
-        apart = np.abs(time_ns[:, None] - cuts_ns).min(1) >= horizon_ns  # no label reaches the other fold
+        # No label that is learned from may overlap one of the other fold.
+        apart = np.searchsorted(cuts_ns, time_ns - horizon_ns) == np.searchsorted(
+            cuts_ns, time_ns + horizon_ns
+        )
 
         def learn(fold: int) -> Learner:
             own, other = folds == fold, (folds != fold) & apart
@@ -79,7 +85,8 @@ class CrossFit:
             linear = shrunk(Gram.of(Design.plain(x), y), x.shape[1], Shrinkage(4.0)).coefficients
             if not trees:
                 return Learner(linear, None)
-            return Learner(linear, boost(x, y - x @ linear, inputs[own], target[own] - inputs[own] @ linear))
+            left = target - inputs @ linear
+            return Learner(linear, boost(x, left[other], inputs[own], left[own]))
 
         return cls(cuts_ns, side_by_side(learn, [0, 1]))
 

@@ -14,10 +14,11 @@ from clipsize.errors import ClipsizeError
 from clipsize.kernel.bulk import mirrored, raw_features, standardised
 from clipsize.model import Scaling, Side
 from clipsize_training.orders.books import Books
+from clipsize_training.orders.table import ORDER_COLUMNS
 from clipsize_training.orders.timing import spell_duration
 from clipsize_training.regression.blocks import Blocks
 from clipsize_training.regression.ridge import orthonormaliser
-from clipsize_training.workers import Workers
+from clipsize_training.workers import LOCAL, Workers
 
 T = TypeVar("T")
 
@@ -36,6 +37,14 @@ class Readable(Protocol):
     """A time-ordered part of an order table."""
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    frame: pl.DataFrame
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return self.frame if columns is None else self.frame.select(columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +132,13 @@ class Source:
     horizon_ns: int
     workers: Workers
     sample_rows: int
+
+    @classmethod
+    def of_frame(cls, frame: pl.DataFrame, horizon_ns: int, sample_rows: int) -> "Source":
+        absent = {column: pl.lit(None) for column in ORDER_COLUMNS if column not in frame.columns}
+        numbers = pl.col(ORDER_COLUMNS).cast(pl.Float64).fill_nan(None)
+        frame = frame.with_columns(**absent).with_columns(numbers, pl.col("time").dt.epoch("ns"))
+        return cls([_InMemory(frame.sort("time", maintain_order=True))], horizon_ns, LOCAL, sample_rows)
 
     def count(self, kind: Kind) -> int:
         return sum(self.workers.map(partial(_count, kind), self.parts, f"Counting {kind.name}"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from clipsize.arrays import Floats
 from clipsize_training.fit.knots import piecewise_shapes
+from clipsize_training.fit.learners import side_by_side
 from clipsize_training.fit.problems import Problem
 from clipsize_training.fit.settings import Settings
 from clipsize_training.fit.shapes import Shape, knot_seeds, smooth_shapes
@@ -52,7 +53,7 @@ def candidates(
 def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
     usual = Shrinkage(usual_ridge(settings), settings.rank)
-    trials = [Trial.of(shape, problem.sample_blocks(shape), usual) for shape in shapes]
+    trials = side_by_side(lambda shape: Trial.of(shape, problem.sample_blocks(shape), usual), shapes)
     smooth = min((trial for trial in trials if not trial.shape.knots), key=_total_error)
     # Knots were sought on the very rows that score them, so they must win by more.
     trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > CLEARLY_BETTER]

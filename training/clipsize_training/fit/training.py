@@ -1,12 +1,11 @@
 """From an order table to a model: which rows teach which outcome, and by what method."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 
 import polars as pl
-import polars.selectors as cs
 from threadpoolctl import threadpool_limits
 
 from clipsize.errors import ClipsizeError
@@ -30,7 +29,7 @@ from clipsize_training.fit.lessons import (
 )
 from clipsize_training.fit.settings import Settings
 from clipsize_training.market.contract import count_levels, signal_names
-from clipsize_training.orders.table import ORDER_COLUMNS, OrderTable
+from clipsize_training.orders.table import OrderTable
 from clipsize_training.workers import LOCAL, Workers
 
 DEFAULTS = Settings()
@@ -61,24 +60,10 @@ def train_frame(
     frame: pl.DataFrame, horizon_ms: int, settings: Settings = DEFAULTS, name: str = "model"
 ) -> Trained:
     """For one symbol's order table in memory. Its books must be valid, as `clipsize dataset` writes them."""
-    absent = {column: pl.lit(None) for column in ORDER_COLUMNS if column not in frame.columns}
-    frame = frame.with_columns(**absent).with_columns(
-        cs.by_name(ORDER_COLUMNS).cast(pl.Float64).fill_nan(None), pl.col("time").dt.epoch("ns")
-    )
-    source = Source(
-        [_InMemory(frame.sort("time", maintain_order=True))], horizon_ms * 10**6, LOCAL, settings.sample_rows
-    )
+    source = Source.of_frame(frame, horizon_ms * 10**6, settings.sample_rows)
     trained = _train(source, name, count_levels(frame.columns), signal_names(frame.columns), settings)
     simulated = bool(frame.get_column("simulated", default=pl.Series([False])).any())
     return replace(trained, model=replace(trained.model, simulated=simulated))
-
-
-@dataclass(frozen=True)
-class _InMemory:
-    frame: pl.DataFrame
-
-    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        return self.frame if columns is None else self.frame.select(columns)
 
 
 def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], settings: Settings) -> Trained:
