@@ -78,6 +78,7 @@ def test_symbols_signals_and_the_simulated_mark_are_kept(tmp_path):
         (f"time,price,size\n{TIME},1,-5\n", "row 2: size is -5"),
         ("time,price,size\n,1,5\n", "row 2: time is empty"),
         (f"{BOOK}\n{TIME},,1,2,3,4\n", "row 2: symbol is empty"),
+        (f"{BOOK}\n{TIME},AB,1,2,3,4\n{TIME},ab,1,2,3,4\n", "row 3: symbol is 'ab', but 'AB' above"),
         (f"{BOOK},bid_price_3\n{TIME},A,1,2,3,4,5\n", "no column 'bid_price_2'"),
     ],
 )

@@ -5,6 +5,7 @@ import gzip
 import polars as pl
 import pytest
 
+from clipsize import Sizer
 from clipsize.errors import ClipsizeError
 from tests.training.market.reading import order_table, read, tops
 
@@ -113,3 +114,36 @@ def test_tickers_leave_no_trace_in_the_book_that_depth_alone_gives(files, tmp_pa
     # A ticker may follow within the millisecond of a depth message, but not often.
     same = (alone.select("time").join_asof(both, on="time") == alone).select(pl.all_horizontal(pl.all()))
     assert same.sum().item() > 0.9 * alone.height > 5_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pattern", "horizon"),
+    [
+        ("binance/*20240808*", "2s"),
+        ("binance/*202407*", "2s"),
+        ("databento/xnas_AAPL*", "5s"),
+        ("databento/futures_*", "2s"),
+        ("databento/esh4*", "10s"),
+        ("tardis/*2020-02-22*", "2s"),
+        ("lean/ibm/*", "30s"),
+    ],
+)
+def test_each_long_set_trains_a_model_that_answers(files, pattern, horizon, clipsize, tmp_path):
+    clipsize("train", *files(pattern), "--horizon", horizon, "--out", tmp_path)
+    books = read(*files(pattern)).books
+    row = books.row(books.height // 2, named=True)
+    levels = range(1, books.width // 4 + 1)
+    book = {f"{s}s": [[row[f"{s}_price_{i}"], row[f"{s}_size_{i}"]] for i in levels] for s in ("bid", "ask")}
+    request = {
+        "symbol": row["symbol"],
+        "book": book,
+        "fee_bps": 0.1,
+        "lot_size": 0.001,
+        "max_size": 50,
+        "position": 0,
+    }
+    sizer = Sizer(tmp_path)
+    answers = [sizer.size(request | {"forecast_bps": forecast}) for forecast in (50, 0, -50)]
+    assert [answer.side for answer in answers] == ["buy", "none", "sell"]
+    assert answers[0].model.startswith(row["symbol"] + "@")

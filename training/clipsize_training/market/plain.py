@@ -1,6 +1,7 @@
 """Our own tables of books and of trades, in any form that the table reader accepts."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -43,11 +44,17 @@ def symbol_batches(header: Header, kinds: Mapping[str, Kind]) -> Iterator[tuple[
     """Batches of `time`, `kinds` and ROW, each with its symbol ("" if none) and whether it is simulated."""
     optional: dict[str, Kind] = {"symbol": "text", "simulated": "number"}
     kinds = {"time": "time", **kinds, **{name: kind for name, kind in optional.items() if header.has(name)}}
+    spellings: dict[str, str] = {}
     for batch in read_batches(header.path, kinds, numbered=True):
         if "symbol" not in kinds:
             batch = batch.with_columns(symbol=pl.lit(""))
         refuse_empty(batch, header.path, "time", "symbol")
         for (symbol,), rows in parted(batch, "symbol"):
+            first = spellings.setdefault(unicodedata.normalize("NFKC", symbol).casefold(), symbol)
+            if symbol != first:
+                refuse_rows(
+                    rows, pl.lit(True), header.path, "symbol", f"but {first!r} above. Spell it one way"
+                )
             yield symbol, "simulated" in kinds and bool((rows["simulated"] != 0).any()), rows
 
 

@@ -71,7 +71,8 @@ def _cell_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -
         return
     with parquet_errors(header.path):
         table = scan_parquet(header.path)
-        height, step = table.select(pl.len()).collect().item(), max(block_bytes // (2 * len(kinds)), 1)
+        height = table.select(pl.len()).collect().item()
+        step = max(block_bytes // (2 * max(len(kinds), 16)), 1)
         for start in range(0, height, step):
             batch = table.slice(start, step).select(pl.nth(i).alias(str(i)) for i in kinds).collect()
             texts = [
