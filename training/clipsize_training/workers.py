@@ -110,7 +110,8 @@ def _progress(stack: ExitStack, doing: str, total: int) -> Callable[[], None]:
         return lambda: None
     console = Console(stderr=True)
     progress = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
-    return partial(progress.advance, progress.add_task(escape(doing), total=total))
+    # One partition has no steps to count, so its bar pulses.
+    return partial(progress.advance, progress.add_task(escape(doing), total=total if total > 1 else None))
 
 
 def _missing(paths: Sequence[Path]) -> list[Path]:

@@ -10,7 +10,8 @@ from tests.training.orders.made_up import CLOCK, REAL, books, seconds_of, trades
     [
         (0.01, 3000, 6, "1s"),
         (0.1, 3000, 10, "30s"),
-        (1, 40, 15, "5s"),
+        (1, 40, 6, "5s"),
+        (5, 100, 20, "30s"),
         (1, 600, 60_000, "5s"),
         (60, 300, 3600, "2h"),
     ],

@@ -1,8 +1,9 @@
 """Telling a gap in the record from a quiet market.
 
 A silence is the time from one book to the next. It is a gap if it is far longer than this symbol's
-silences usually are: over 10 times their 99th percentile, and over twice the length that recurs every
-five minutes (a market that moves in bursts). Up to 5 s is never a gap, and over 30 minutes always is.
+silences usually are: over their 99th percentile by a factor of 3 (regular snapshots) to 10 (erratic updates),
+and over twice the length that recurs every five minutes (a market that moves in bursts). Up to 5 s is never
+a gap, and over 30 minutes always is.
 """
 
 from collections.abc import Sequence
@@ -75,11 +76,10 @@ def longest_silence_ns(histogram: Ints, recorded_ns: int) -> float:
         rank = min(n, (count + 1) // 2)  # A handful of gaps must not set the standard in a short file.
         return float(2 ** ((len(histogram) - 1 - np.searchsorted(at_least_as_long, rank)) / BINS_PER_OCTAVE))
 
-    usual_ns, recurring_ns = (
-        nth_longest_ns(max(count / 100, 10)),
-        nth_longest_ns(max(recorded_ns / RECURRENCE_NS, 50)),
-    )
-    return min(max(10 * usual_ns, 2 * recurring_ns, SHORTEST_GAP_NS), LONGEST_SILENCE_NS)
+    usual_ns = nth_longest_ns(max(count / 100, 10))
+    margin = min(max(usual_ns / nth_longest_ns(count / 2), 3), 10)
+    recurring_ns = nth_longest_ns(max(recorded_ns / RECURRENCE_NS, 50))
+    return min(max(margin * usual_ns, 2 * recurring_ns, SHORTEST_GAP_NS), LONGEST_SILENCE_NS)
 
 
 def _silences_in(task: tuple[Sequence[Piece], Span], symbol: str, overlap: bool) -> Silences:
