@@ -11,8 +11,8 @@ import polars as pl
 
 from clipsize.arrays import Floats
 from clipsize.decision_log import DecisionLog, Logged
+from clipsize.parsing import plain_levels
 from clipsize.request import SizeRequest
-from clipsize.served import _unnamed as plain_levels
 from clipsize.sizer import parse_size
 from clipsize_training.market.contract import CHUNK_VALUES, SIGNAL_PREFIX
 from clipsize_training.orders.books import Books
