@@ -89,6 +89,14 @@ def test_a_binance_capture_may_be_split_and_repeated(tmp_path):
     assert_frame_equal(order_table(parts)[0], order_table([saved(tmp_path / "whole", lines)])[0])
 
 
+def test_binance_captures_of_two_symbols_each_carry_on_from_their_own_files(tmp_path):
+    paths = []
+    for symbol in ("ABC", "XYZ"):
+        lines = [line.replace("ABC", symbol) for line in binance_lines(MARKET)]
+        paths += [saved(tmp_path / f"{symbol}1", lines[:400]), saved(tmp_path / f"{symbol}2", lines[400:])]
+    assert dict(read(*paths).books["symbol"].value_counts().rows()) == {"ABC": 400, "XYZ": 400}
+
+
 def test_binance_with_no_snapshot_gives_the_best_level(tmp_path):
     found = read(
         saved(tmp_path / "capture", (line for line in binance_lines(MARKET) if "lastUpdateId" not in line))
@@ -119,9 +127,10 @@ def test_binance_spot_messages_have_other_fields(tmp_path):
     assert tops(found.books) == [(2, 5, 3, 1)]
 
 
-def test_a_broken_binance_line_is_named(tmp_path):
+@pytest.mark.parametrize("change", [('"}}', ""), ('"B":', '"z":'), ('"b":"', '"b":"x')])
+def test_a_broken_binance_line_is_named(change, tmp_path):
     lines = binance_lines(MARKET)
-    lines[76] = lines[76][:60] + "\n"
+    lines[76] = next(line for line in lines if "bookTicker" in line).replace(*change)
     with pytest.raises(ClipsizeError, match="row 77"):
         read(saved(tmp_path / "capture", lines))
 

@@ -19,6 +19,7 @@ REBUILT_LEVELS = 20  # as in Binance's deepest stream of snapshots
 REORDER_NS = 5 * 10**9
 """How long a message about the book waits for those with earlier update numbers."""
 _LINE = re.compile(rb'\s*(\d+) +\{\s*"(?:stream|lastUpdateId)"')
+_SYMBOL = re.compile(rb'"s": ?"([^"]+)"')
 
 
 def recognises(path: Path) -> bool:
@@ -26,10 +27,16 @@ def recognises(path: Path) -> bool:
 
 
 def group(paths: Sequence[Path]) -> list[list[Path]]:
-    """Each file alone if each starts with a snapshot. Otherwise some carry on from others, so all in order."""
-    if all(b"lastUpdateId" in next(line_blocks(path, 1 << 20), b"") for path in paths):
-        return [[path] for path in paths]
-    return [sorted(paths, key=lambda path: _first_local_time(path) or 0)]
+    """A symbol's files in time order, each with those after it that start with no snapshot."""
+    by_symbol: dict[bytes, list[list[Path]]] = defaultdict(list)
+    for path in sorted(paths, key=lambda path: _first_local_time(path) or 0):
+        start = next(line_blocks(path, 1 << 20), b"")
+        symbols = set(_SYMBOL.findall(start))
+        groups = by_symbol[symbols.pop() if len(symbols) == 1 else b""]
+        if not groups or b"lastUpdateId" in start:
+            groups.append([])
+        groups[-1].append(path)
+    return [files for groups in by_symbol.values() for files in groups]
 
 
 def read(paths: Sequence[Path]) -> Iterator[Chunk]:

@@ -16,7 +16,7 @@ _TIMES = {"T": pl.Int64, "E": pl.Int64}
 _TRADE = {"t": pl.Int64, "l": pl.Int64, "m": pl.Boolean, **dict.fromkeys("spqX", pl.String)}
 _TICKER = {"u": pl.Int64, **dict.fromkeys("sbBaA", pl.String)}
 _DEPTH = {"s": pl.String, "u": pl.Int64, "U": pl.Int64, "pu": pl.Int64, "b": _LEVELS, "a": _LEVELS}
-_SNAPSHOT = {"symbol": pl.String, "lastUpdateId": pl.Int64, "bids": _LEVELS, "asks": _LEVELS}
+_SNAPSHOT: dict[str, Any] = {"symbol": pl.String, "lastUpdateId": pl.Int64, "bids": _LEVELS, "asks": _LEVELS}
 # The matching engine's time. Spot depth has only the event's, and a spot ticker has none.
 _TIME_NS = (pl.coalesce("T", "E") * 10**6).alias("time_ns")
 
@@ -72,6 +72,11 @@ def _decode(block: bytes) -> Messages | None:
     if any(column.has_nulls() for frame in (trades.drop("id"), *streamed) for column in frame):
         return None
     books = pl.concat([*streamed, snapshots], how="vertical_relaxed")
+    values = books["values"]
+    if (values.list.len() % 2).any() or not values.explode(empty_as_null=False).is_finite().all(
+        ignore_nulls=False
+    ):
+        return None
     return Messages(books, trades, text.height - books.height - trades.height)
 
 

@@ -45,7 +45,7 @@ def dbn_batches(path: Path, block_bytes: int) -> Iterator[pl.DataFrame]:
             start = file.read(8)
             metadata = vendor.Metadata.decode(
                 start + file.read(min(int.from_bytes(start[4:], "little"), MAX_METADATA_BYTES)),
-                vendor.VersionUpgradePolicy.AS_IS,
+                vendor.VersionUpgradePolicy.AS_IS,  # type: ignore[arg-type]  # the vendor's stubs say int
             )
             symbols, kind, rest = _Symbols(metadata), None, b""
             while block := file.read(block_bytes):
@@ -112,7 +112,7 @@ class _Symbols:
         for symbol, spans in metadata.mappings.items():
             for span in spans:
                 number, name = span["symbol"], symbol
-                if metadata.stype_in == vendor.SType.INSTRUMENT_ID:
+                if str(metadata.stype_in) == "instrument_id":
                     number, name = name, number
                 self._spans[number].append((span["start_date"], span["end_date"], name))
 

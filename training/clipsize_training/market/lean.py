@@ -1,7 +1,6 @@
 """QuantConnect Lean's US equity ticks: a file of quotes and one of trades for each symbol and day."""
 
 import re
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.contract import TIME, TRADE_SCHEMA, Chunk, Format, book_columns
-from clipsize_training.tables import Kind, read_batches, refuse_rows
+from clipsize_training.tables import Kind, opened, read_batches, refuse_rows
 
 NAME = re.compile(r"(?P<day>(?:19|20)\d{6})_(?P<symbol>.+)_(?P<kind>quote|trade)_tick\.csv.*", re.IGNORECASE)
 PRICE_DIVISOR = 10_000
@@ -47,10 +46,8 @@ def read(paths: Sequence[Path]) -> Iterator[Chunk]:
 
 
 def _parse_name(path: Path) -> re.Match[str] | None:
-    if path.suffix.lower() == ".zip" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return NAME.fullmatch(Path(next(iter(archive.namelist()), "")).name)
-    return NAME.fullmatch(path.name)
+    with opened(path) as file:
+        return NAME.fullmatch(file.name)
 
 
 def _batches(path: Path, values: Sequence[str], midnight_ns: int) -> Iterator[pl.DataFrame]:

@@ -35,7 +35,10 @@ class Updates(NamedTuple):
         """Always the same array types, so that the loop is compiled once."""
         types = (np.int64, np.int8, np.int8, np.float64, np.float64, np.bool_, np.bool_)
         return cls(
-            *(np.require(np.asarray(columns[n]), t, "CW") for n, t in zip(cls._fields, types, strict=True))
+            *(
+                np.require(np.asarray(columns[n]), t, ["C", "W"])
+                for n, t in zip(cls._fields, types, strict=True)
+            )
         )
 
 
@@ -44,7 +47,7 @@ class Ladders(NamedTuple):
 
     rank: Floats
     size: Floats
-    count: Ints
+    depth: Ints
     changed: Bools
     """One flag: whether the levels that we show have changed since they were last shown."""
 
@@ -76,10 +79,10 @@ class Rebuilder:
                 yield pl.DataFrame([time, *map(pl.Series, names, values[:, :shown])])
 
     def _make_room(self) -> None:
-        rank, size, count, changed = self._ladders
-        if count.max() == rank.shape[1]:
+        rank, size, depth, changed = self._ladders
+        if depth.max() == rank.shape[1]:
             more = ((0, 0), (0, 3 * rank.shape[1] + 4096))
-            self._ladders = Ladders(np.pad(rank, more), np.pad(size, more), count, changed)
+            self._ladders = Ladders(np.pad(rank, more), np.pad(size, more), depth, changed)
 
 
 @compiled
@@ -87,14 +90,14 @@ def _replay(updates: Updates, start: int, book: Ladders, values: Floats, shown_n
     """Apply updates until they end or room runs out. Returns the next update and the rows shown."""
     levels, shown = values.shape[0] // 4, 0
     for i in range(start, len(updates.action)):
-        if shown == len(shown_ns) or max(book.count[BID], book.count[ASK]) == book.rank.shape[1]:
+        if shown == len(shown_ns) or max(book.depth[BID], book.depth[ASK]) == book.rank.shape[1]:
             return i, shown
         if updates.clears[i]:
-            book.count[BID] = book.count[ASK] = 0
+            book.depth[BID] = book.depth[ASK] = 0
             book.changed[0] = True
         if updates.action[i] != NOTHING:
-            depth = _apply(book, updates.action[i], updates.side[i], updates.price[i], updates.size[i])
-            if 0 <= depth < levels:
+            better = _apply(book, updates.action[i], updates.side[i], updates.price[i], updates.size[i])
+            if 0 <= better < levels:
                 book.changed[0] = True
         if updates.completes[i] and book.changed[0]:
             if shown and shown_ns[shown - 1] == updates.time_ns[i]:
@@ -109,7 +112,7 @@ def _replay(updates: Updates, start: int, book: Ladders, values: Floats, shown_n
 def _apply(book: Ladders, action: int, side: int, price: float, size: float) -> int:
     """Returns how many levels are better than the best that changed, or −1 if none did."""
     ranks, sizes = book.rank[side], book.size[side]
-    before = count = book.count[side]
+    before = count = book.depth[side]
     rank = price if side == BID else -price
     if action == SET_ONLY:
         count = 0
@@ -134,7 +137,7 @@ def _apply(book: Ladders, action: int, side: int, price: float, size: float) -> 
         count -= 1
         for level in range(at, count):
             ranks[level], sizes[level] = ranks[level + 1], sizes[level + 1]
-    book.count[side] = count
+    book.depth[side] = count
     return 0 if lost_best else better if new != old else -1
 
 
@@ -143,6 +146,6 @@ def _show(book: Ladders, values: Floats, row: int) -> None:
     for side in range(2):
         sign = 1.0 if side == BID else -1.0
         for level in range(values.shape[0] // 4):
-            at, column = book.count[side] - 1 - level, 4 * level + 2 * side
+            at, column = book.depth[side] - 1 - level, 4 * level + 2 * side
             values[column, row] = sign * book.rank[side, at] if at >= 0 else 0.0
             values[column + 1, row] = book.size[side, at] if at >= 0 else 0.0

@@ -32,8 +32,8 @@ class RestingOrders:
         """The updates that the records come to, and which records change an order that we never saw."""
         ids, slots = np.unique(np.concatenate([self._ids, order_ids]), return_inverse=True)
         orders = Orders(np.zeros(len(ids), np.int8), np.zeros(len(ids)), np.zeros(len(ids)))
-        for now, before in zip(orders, self._orders, strict=True):
-            now[slots[: len(self._ids)]] = before
+        kept = slots[: len(self._ids)]
+        orders.side[kept], orders.price[kept], orders.size[kept] = self._orders
         changes = Updates._make(np.zeros(2 * len(order_ids), column.dtype) for column in records)
         unknown = np.zeros(len(order_ids), np.bool_)
         count = _follow(records, slots[len(self._ids) :], orders, changes, unknown)

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -47,7 +46,7 @@ class ColumnReader:
             refuse_rows(first, pl.lit(True), self._header.path, cells.name, cause)
         return values
 
-    def attempt(self, cells: pl.Series) -> tuple[pl.Series, Sequence[int]]:
+    def attempt(self, cells: pl.Series) -> tuple[pl.Series, list[int]]:
         """The values, and the places of the cells that hold something not of the kind."""
         dtype = cells.dtype
         if dtype.is_nested() or dtype in (pl.Binary, pl.Duration, pl.Time, pl.Object):
@@ -61,7 +60,7 @@ class ColumnReader:
             cells = cells.set(cells.is_in(MISSING).fill_null(False), None)
             values = self._convert(cells, respell=True)
         if values.null_count() == cells.null_count():
-            return values, ()
+            return values, []
         return values, (values.is_null() & cells.is_not_null()).arg_true().to_list()
 
     def _convert(self, cells: pl.Series, respell: bool = False) -> pl.Series:

@@ -17,8 +17,10 @@ MAX_LINE_BYTES = 16 << 20
 class Unpacked:
     """A stream of bytes whose failures name the file."""
 
-    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+    def __init__(self, path: Path, name: str, stream: IO[bytes]) -> None:
         self.path, self._stream = path, stream
+        self.name = name
+        """The file's own name, or that of the one in its zip archive."""
 
     def read(self, size: int) -> bytes:
         with _readable(self.path):
@@ -43,10 +45,10 @@ def opened(path: Path) -> Iterator[Unpacked]:
                 members = [m for m in archive.infolist() if not (m.is_dir() or "__MACOSX" in m.filename)]
                 if len(members) != 1:
                     raise ClipsizeError(f"{path} holds {len(members)} files, not one. Unpack it first.")
-                stream = stack.enter_context(archive.open(members[0]))
+                name, stream = Path(members[0].filename).name, stack.enter_context(archive.open(members[0]))
             else:
-                stream = stack.enter_context(xopen(path, "rb", threads=0))
-        yield Unpacked(path, stream)
+                name, stream = path.name, stack.enter_context(xopen(path, "rb", threads=0))
+        yield Unpacked(path, name, stream)
 
 
 def line_blocks(path: Path, block_bytes: int = BLOCK_BYTES) -> Iterator[bytes]:

@@ -13,6 +13,7 @@ from clipsize_training.tables.rows import text_batches
 
 # A column with this share of numbers is a column of numbers with mistakes in it, not one of text.
 MOSTLY = 0.6
+PROBE_ROWS = 2_000
 
 
 def read_batches(
@@ -100,6 +101,10 @@ def _inferred(header: Header, cells: pl.Series, rows: pl.Series) -> pl.Series:
         return ColumnReader(header, "number")(cells, rows)
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return cells
+    if len(cells) > PROBE_ROWS:  # Words among a few cells spare the slow attempts on all of them.
+        probe = pl.DataFrame([cells, rows]).sample(PROBE_ROWS, seed=0)
+        if _inferred(header, probe[cells.name], probe[ROW]).dtype == pl.String:
+            return cells.cast(pl.String)
     read_numbers = ColumnReader(header, "number")
     numbers, unread = read_numbers.attempt(cells)
     if not unread:

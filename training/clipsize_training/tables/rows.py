@@ -112,4 +112,4 @@ def _split_by_row(block: bytes, header: Header, kinds: Mapping[int, Kind], first
 def _wrong_width(header: Header, line: int, cells: int) -> str:
     width = len(header.names)
     hint = "Is the file cut off?" if cells < width else f"Quote any cell that holds {header.separator!r}."
-    return f"{header.path}, row {line}: {cells} cells where {width} are expected. {hint}"
+    return f"{header.path}, row {line}: {cells} cell{'s' * (cells != 1)} where {width} are expected. {hint}"

@@ -60,8 +60,8 @@ def _write_csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], draft: Path) -
     # An apostrophe keeps a spreadsheet from running text as a formula; our reader takes it off again.
     guarded = pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String).str.replace(_FORMULA, "'$1")
     names = {name: re.sub(_FORMULA, r"'\1", name) for name in first.columns}
-    with xopen(draft.with_name(draft.name.lower()), "wb", threads=0) as file:
+    packing = {".gz": "gz", ".zst": "zst"}.get(draft.suffix.lower())
+    with xopen(draft, "wb", threads=0, format=packing) as file:
         for number, batch in enumerate(chain([first], rest)):
             text = batch.with_columns(guarded).rename(names).write_csv(include_header=number == 0)
             file.write(text.encode())
-    draft.with_name(draft.name.lower()).replace(draft)
