@@ -31,7 +31,7 @@ def least_change(
     reached: Callable[[Point], bool],
     curved: bool,
 ) -> Point | None:
-    """A point that `reached` has accepted, or None. With `curved`, progress is probed anew after each move."""
+    """A point that `reached` has accepted, or None. If `curved`, progress is probed after each move."""
     point = [min(max(one.value, one.low), one.high) for one in inputs]
     if reached(point):
         return point

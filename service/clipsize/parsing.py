@@ -11,7 +11,7 @@ import msgspec
 from msgspec.json import Decoder
 
 from clipsize.errors import ClipsizeError
-from clipsize.request import AllocateRequest, Book, CurveRequest, ExplainRequest
+from clipsize.request import AllocateRequest, Book, CurveRequest, ExplainRequest, Level
 
 Body = Mapping[str, Any] | bytes
 Request = TypeVar("Request", bound=msgspec.Struct)
@@ -56,6 +56,28 @@ def plain(value: Any) -> Any:
     return value.tolist()
 
 
+def plain_levels(levels: list[Any], side: str) -> list[Any]:
+    """A parsed side with every level as a Level. Two names for its price or its size must agree."""
+    result: list[Level] = []
+    for level in levels:
+        if type(level) is dict:
+            get = level.get
+            prices, sizes = (
+                {get("price"), get("px"), None},
+                {get("size"), get("qty"), get("sz"), get("amount"), None},
+            )
+            if len(prices) != 2 or len(sizes) != 2:
+                raise ClipsizeError(
+                    f"book.{side}[{len(result)}] is {reprlib.repr(level)}. A level needs one price (`price` "
+                    "or `px`) and one size (`size`, `qty`, `sz` or `amount`)."
+                )
+            prices.remove(None)
+            sizes.remove(None)
+            level = Level(*prices, *sizes)
+        result.append(level)
+    return result
+
+
 def _explain(complaint: str, body: Any) -> str:
     problem, _, place = complaint.removesuffix("`").rpartition(" - at `$")
     problem, place = (problem, place.lstrip(".")) if problem else (complaint, "")
@@ -78,5 +100,6 @@ def _value_at(steps: list[str], body: Any) -> str:
         value = msgspec.json.decode(body) if isinstance(body, (bytes, msgspec.Raw)) else body
         for step in steps:
             value = value[int(step) if step.isdigit() else step]
-        return f" is {msgspec.json.encode(value).decode() if value in (None, True, False) else reprlib.repr(value)}"
+        as_json = value is None or isinstance(value, bool)
+        return f" is {msgspec.json.encode(value).decode() if as_json else reprlib.repr(value)}"
     return ""

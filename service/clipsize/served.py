@@ -1,6 +1,5 @@
 """A model ready to answer: how a request becomes the kernel's question, and its decision an answer."""
 
-import reprlib
 import struct
 from collections.abc import Sequence
 from functools import cache
@@ -17,6 +16,7 @@ from clipsize.kernel.plan import plan
 from clipsize.kernel.terms import Fault, Limit, Terms
 from clipsize.model import BOOK_MODEL, SIGNAL_PREFIX, Model
 from clipsize.network import Runner
+from clipsize.parsing import plain_levels
 from clipsize.request import Level, SizeRequest
 
 _LIMITS = tuple(limit.name for limit in Limit)
@@ -37,7 +37,7 @@ class Served:
         try:
             numbers = _columns(book)
         except AttributeError:
-            book.bids, book.asks = _unnamed(book.bids, "bids"), _unnamed(book.asks, "asks")
+            book.bids, book.asks = plain_levels(book.bids, "bids"), plain_levels(book.asks, "asks")
             numbers = _columns(book)
         if features or self.model.signals:
             numbers += features or self.signals(request.signals or {})
@@ -106,32 +106,6 @@ def _columns(book: Any) -> list[float]:
     return numbers
 
 
-def _unnamed(levels: list[Any], side: str) -> list[Any]:
-    plain = []
-    for level in levels:
-        if type(level) is dict:
-            price, size = _either(level, ("price", "px")), _either(level, ("size", "qty", "sz", "amount"))
-            if price is None or size is None:
-                raise ClipsizeError(
-                    f"book.{side}[{len(plain)}] is {reprlib.repr(level)}. A level needs one price (`price` or "
-                    "`px`) and one size (`size`, `qty`, `sz` or `amount`)."
-                )
-            level = Level(price, size)
-        plain.append(level)
-    return plain
-
-
-def _either(level: dict[str, float | None], names: tuple[str, ...]) -> float | None:
-    """The value under any of these names; None if there is none, or if two disagree."""
-    found = None
-    for name in names:
-        if (value := level.get(name)) is not None:
-            if found is not None and value != found:
-                return None
-            found = value
-    return found
-
-
 def refuse(fault: int, book: Any) -> NoReturn:
     """Say in words what the kernel found wrong with a book."""
     sides: dict[str, list[Level]] = {"bids": book.bids, "asks": book.asks}
@@ -148,7 +122,7 @@ def refuse(fault: int, book: Any) -> NoReturn:
             lowest = 1 / LARGEST if level.size else 0
             if not (0 <= level.size <= LARGEST and lowest <= level.price <= LARGEST):
                 raise ClipsizeError(
-                    f"book.{name}[{index}] is [{level.price}, {level.size}]. A price must be above 0 and a size "
-                    f"0 or more, both finite and at most {LARGEST:g}."
+                    f"book.{name}[{index}] is [{level.price}, {level.size}]. A price must be above 0 and a "
+                    f"size 0 or more, both finite and at most {LARGEST:g}."
                 )
     raise ClipsizeError("the profit is not a finite number. Check the scale of the request's numbers.")

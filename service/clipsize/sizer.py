@@ -78,10 +78,8 @@ class Sizer:
 
     def size_batch(self, body: Body) -> Batch:
         """An answer or a failure for each of `requests`, in order."""
-        requests = (_RAW_BATCH if isinstance(body, bytes) else _BATCH).parse(body).requests
-        _limit_count(requests)
         answers: list[Answer | Failure] = []
-        for request in requests:
+        for request in parse_batch(body):
             try:
                 answers.append(self.answer(parse_size(request)))
             except ClipsizeError as error:
@@ -97,7 +95,7 @@ class Sizer:
         def along(side: float) -> SideCurve:
             sizes = [best.size * (best.side == side)] if request.sizes is None else request.sizes
             points = POINTS.call(question, side, np.array(sizes, np.float64), request.sizes is None)
-            return SideCurve(*np.where(np.isfinite(points), points, None).tolist())  # type: ignore[call-overload]
+            return SideCurve(*np.where(np.isfinite(points), points, np.array(None)).tolist())
 
         about = (served.label, model.horizon_ms, model.simulated, request.request_id)
         return Curves(best.forecast_bps, along(1.0), along(-1.0), *about)
@@ -154,7 +152,7 @@ class Sizer:
         """One point of `curve` for each book, at its signed size; NaN where `curve` has null."""
         served, prepared = self._prepare(request, forecast_bps is None)
         arrays = many.book_arrays(served, bids, asks, forecast_bps, position, signals)
-        points = np.full((len(arrays[0]), len(_POINT)), np.nan)
+        points = np.full((len(arrays[0]), len(COLUMNS) + 1), np.nan)
         many.fill(points, describe_books, prepared, *arrays, many.per_row("sizes", sizes, len(points)))
         return points.view(_POINT)[:, 0]
 
@@ -182,8 +180,8 @@ class Sizer:
         model = served.model
         if setup.horizon_ms is not None and model.horizon_ms not in (None, setup.horizon_ms):
             raise ClipsizeError(
-                f"horizon_ms is {setup.horizon_ms:g}, but {served.label} was trained for {model.horizon_ms:g}. "
-                "Forecast over that horizon, or train a model for yours."
+                f"horizon_ms is {setup.horizon_ms:g}, but {served.label} was trained for "
+                f"{model.horizon_ms:g}. Forecast over that horizon, or train a model for yours."
             )
         instrument = instruments.symbols.get(setup.symbol, instruments.defaults)
         terms, max_age_ms = combine(astuple(setup)[:_RULE_COUNT], instrument, model.volatility_bps, use_drift)
@@ -200,6 +198,13 @@ class Sizer:
         loaded = ", ".join(trained[:8]) + ", …" * (len(trained) > 8) or "none"
         remedy = f'Train one, or send "model": "book" to size from the book alone. Loaded: {loaded}.'
         return ClipsizeError(f"there is no model {name!r}. {remedy}", "unknown_model")
+
+
+def parse_batch(body: Body) -> list[Any]:
+    """A batch's requests, each still to be parsed."""
+    requests = (_RAW_BATCH if isinstance(body, bytes) else _BATCH).parse(body).requests
+    _limit_count(requests)
+    return requests
 
 
 def _limit_count(requests: list[Any]) -> None:

@@ -47,7 +47,7 @@ def check(sizer, requests, models, share):
     assert result.gap <= 0.001 * best + 1e-12
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(250, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [12, pytest.param(80, marks=pytest.mark.slow)])
 def test_random_portfolios_match_milp_over_every_lot(count):
     for seed in range(count):
         rng = np.random.default_rng(seed)

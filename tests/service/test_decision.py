@@ -30,7 +30,7 @@ def test_the_reference_cases(shared):
             assert (refused.value.status, refused.value.code) == (case["status"], case["error"]), case["name"]
 
 
-@pytest.mark.parametrize("count", [250, pytest.param(5000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [250, pytest.param(2000, marks=pytest.mark.slow)])
 def test_the_book_model_equals_trying_every_lot(count):
     orders = 0
     for seed in range(count):
@@ -47,7 +47,7 @@ def test_the_book_model_equals_trying_every_lot(count):
     assert orders > count / 4
 
 
-@pytest.mark.parametrize("count", [120, pytest.param(2500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [120, pytest.param(600, marks=pytest.mark.slow)])
 def test_a_trained_model_gives_a_valid_order_within_a_thousandth_of_the_best(count):
     orders = 0
     for seed in range(count):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clipsize.arrays import Floats
-from clipsize.kernel.jit import inner, lean
+from clipsize.kernel.jit import inline, inner, lean
 
 BPS = 1e4
 LARGEST = 1e24
@@ -42,13 +42,13 @@ def _swap(ladder: Ladder, i: int, j: int) -> None:
 @lean
 def _sort(ladder: Ladder, count: int, direction: float) -> None:
     """Heapsort: Numba's own sort takes seconds to compile, on every new install."""
-    start, end = count // 2, count
+    start, end = count >> 1, count
     while end > 1:
         if start > 0:
             start -= 1
         else:
             end -= 1
-            _swap(ladder, np.int64(0), end)
+            _swap(ladder, start, end)
         parent = start
         while 2 * parent + 1 < end:
             child = 2 * parent + 1
@@ -100,7 +100,7 @@ def _accumulate(ladder: Ladder, mid: float) -> None:
 
 @inner
 def ladders(bid_levels: Floats, ask_levels: Floats) -> tuple[Ladder, Ladder, float]:
-    """Bids, asks and mid from rows of [price, size]. Mid is NaN if a level is invalid, 0 if a side is empty."""
+    """Bids, asks and mid from rows of [price, size]. Mid is NaN for an invalid level, 0 for an empty side."""
     space = np.empty(len(bid_levels) + len(ask_levels), LEVEL)
     bids, asks = space[: len(bid_levels)], space[len(bid_levels) :]
     bid_count, ask_count = _tidy(bid_levels, -1.0, bids), _tidy(ask_levels, 1.0, asks)
@@ -113,7 +113,7 @@ def ladders(bid_levels: Floats, ask_levels: Floats) -> tuple[Ladder, Ladder, flo
     return bids, asks, mid
 
 
-@lean
+@inline
 def level_at(ladder: Ladder, size: float) -> int:
     """The last level that `size` takes from; the last of all if it is larger than the ladder."""
     size *= 1 - ROUNDING
@@ -127,7 +127,7 @@ def level_at(ladder: Ladder, size: float) -> int:
     return low
 
 
-@lean
+@inline
 def walk(ladder: Ladder, size: float) -> float:
     """Size × the distance in bps of its average price from mid.
 

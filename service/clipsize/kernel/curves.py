@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from clipsize.arrays import Floats
-from clipsize.kernel.jit import Record, lean
+from clipsize.kernel.jit import Record, inline, lean
 from clipsize.kernel.plan import EFFECT, OUTCOME, Plan
 from clipsize.model import MAX_DEGREE, MAX_PIECES
 
@@ -68,7 +68,7 @@ def contract_variance(curve: Record, plan: Plan, side: float, x: Floats) -> None
             curve.coefficients[piece, k] = quadratic(plan.variance_forms[piece * width + k], x)
 
 
-@lean
+@inline
 def _on_piece(curve: Record, piece: int, size: float) -> float:
     u = size / curve.scale
     if curve.power != 1:
@@ -87,17 +87,29 @@ def _piece_at(curve: Record, size: float) -> int:
     return piece
 
 
-@lean
+@inline
 def value(curve: Record, size: float) -> float:
     """In bps; zero for an outcome that the model lacks."""
     return _on_piece(curve, _piece_at(curve, size), size) if curve.pieces else 0.0
 
 
-@lean
+@inline
 def next_knot(curve: Record, size: float) -> float:
     """The first size from `size` on after which the curve may jump, or infinity."""
     knot: float = curve.ends[_piece_at(curve, size)]
     return min(knot, curve.reach) if size <= curve.reach else np.inf
+
+
+@lean
+def may_be_negative(curve: Record) -> bool:
+    """False only if it is nowhere negative: by Abel's summation, if no partial sum at a piece's end is."""
+    negative = False
+    for piece in range(curve.pieces):
+        u, total, power = (min(curve.ends[piece], curve.reach) / curve.scale) ** curve.power, 0.0, 1.0
+        for k in range(curve.degree + 1):
+            total, power = total + curve.coefficients[piece, k] * power, power * u
+            negative |= total < 0
+    return negative
 
 
 @lean
@@ -140,7 +152,7 @@ def _add_peak(curve: Record, piece: int, low: float, high: float, fee_bps: float
     curve.peaks = slot + 1
 
 
-@lean
+@inline
 def rising_total(curve: Record, size: float, fee_bps: float) -> float:
     """size·(max(exit, 0) + fee), never falling as size grows. Beyond its reach, exit keeps its last value."""
     total = size * (max(value(curve, min(size, curve.reach)), 0.0) + fee_bps)

@@ -27,16 +27,20 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inner(function: Function) -> Function:
+def inner(function: Function, **options: bool) -> Function:
     """A function that only compiled code calls. Leaving out its Python wrapper halves its compile time."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return cast(Function, numba.njit(**options)(function))
+    decorate = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options)
+    return cast(Function, decorate(function))
 
 
 def lean(function: Function) -> Function:
     """An inner function that neither makes nor returns an array, and so need not count references."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy", "_nrt": False}
-    return cast(Function, numba.njit(**options)(function))
+    return inner(function, _nrt=False)
+
+
+def inline(function: Function) -> Function:
+    """A lean function in the search's inner loop, where passing a trade costs more than the arithmetic."""
+    return inner(function, _nrt=False, forceinline=True)
 
 
 class Door:

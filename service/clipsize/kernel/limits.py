@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clipsize.kernel.jit import lean
+from clipsize.kernel.jit import inline, lean
 from clipsize.kernel.lots import lots_reaching, lots_within, size_of
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE
 from clipsize.kernel.terms import Limit
@@ -55,7 +55,7 @@ def most_lots(trade: Trade) -> tuple[float, int]:
     return most, binding.value
 
 
-@lean
+@inline
 def first_valid(trade: Trade, lots: float) -> float:
     """The fewest lots, from `lots` on, that meet the minimums.
 

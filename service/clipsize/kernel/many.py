@@ -9,9 +9,9 @@ from clipsize.kernel.decision import decide
 from clipsize.kernel.features import SIGNALS
 from clipsize.kernel.jit import compiled
 from clipsize.kernel.plan import Plan
-from clipsize.kernel.points import describe
+from clipsize.kernel.points import describe, set_up_in_full
 from clipsize.kernel.terms import Decision, Terms
-from clipsize.kernel.trade import read, set_up
+from clipsize.kernel.trade import read
 
 ANSWER = np.dtype(
     [
@@ -84,5 +84,5 @@ def describe_books(
         reading = read(plan, terms.use_drift, bids[row], asks[row], forecasts[row], signals[row])
         if not reading.error and np.isfinite(sizes[row]):
             side = -1.0 if sizes[row] < 0 else 1.0
-            describe(set_up(plan, reading, terms, side, positions[row]), abs(sizes[row]), out[row])
+            describe(set_up_in_full(plan, reading, terms, side, positions[row]), abs(sizes[row]), out[row])
             out[row, -1] = reading.forecast_bps

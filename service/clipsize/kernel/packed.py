@@ -14,9 +14,9 @@ from clipsize.kernel.jit import compiled, inner
 from clipsize.kernel.limits import most_lots
 from clipsize.kernel.lots import lots_within, size_of
 from clipsize.kernel.plan import Plan
-from clipsize.kernel.points import COLUMNS, attribute, describe
+from clipsize.kernel.points import COLUMNS, attribute, describe, set_up_in_full
 from clipsize.kernel.terms import Terms
-from clipsize.kernel.trade import Reading, read, set_up
+from clipsize.kernel.trade import Reading, read
 
 Question = tuple[Plan, Terms, bytes, int, int, float, float]
 """Plan, terms, numbers, how many bids and asks, forecast in bps, position."""
@@ -43,7 +43,7 @@ def decision(question: Question, size_factor: float) -> tuple[Any, ...]:
 def curve(question: Question, side: float, sizes: Floats, spread_out: bool) -> Floats:
     """Shape (COLUMNS, sizes). With `spread_out`, the one size given joins others across the valid range."""
     plan, terms, position = question[0], question[1], question[6]
-    trade = set_up(plan, read_packed(question), terms, side, position)
+    trade = set_up_in_full(plan, read_packed(question), terms, side, position)
     points, count = np.empty((CURVE_SIZES + len(sizes), len(COLUMNS))), 0
     if spread_out:
         depth, last = trade.taken[len(trade.taken) - 1].depth, 0.0

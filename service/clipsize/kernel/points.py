@@ -6,14 +6,23 @@ import numpy as np
 
 from clipsize.arrays import Floats
 from clipsize.kernel.book import ROUNDING, walk
-from clipsize.kernel.curves import contract, value
+from clipsize.kernel.curves import contract, contract_variance, value
 from clipsize.kernel.features import CENTER, source, standardise
-from clipsize.kernel.jit import lean
+from clipsize.kernel.jit import inner, lean
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
-from clipsize.kernel.trade import EFFECT_VARIANCE, Reading, Trade, exit_room, profit, unwind
+from clipsize.kernel.terms import Terms
+from clipsize.kernel.trade import EFFECT_VARIANCE, Reading, Trade, exit_room, profit, set_up, unwind
 
 COLUMNS = ("size", "effect_bps", "effect_se_bps", "entry_bps", "slippage_bps", "exit_bps", "profit")
 SIZE, EFFECT_BPS, EFFECT_SE_BPS, ENTRY_BPS, SLIPPAGE_BPS, EXIT_BPS, PROFIT = range(len(COLUMNS))
+
+
+@inner
+def set_up_in_full(plan: Plan, reading: Reading, terms: Terms, side: float, position: float) -> Trade:
+    """A trade that `describe` can take: with the effect's variance, which a decision may do without."""
+    trade = set_up(plan, reading, terms, side, position)
+    contract_variance(trade.curves[EFFECT_VARIANCE], plan, side, reading.x)
+    return trade
 
 
 @lean

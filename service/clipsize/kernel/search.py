@@ -9,7 +9,7 @@ import numpy as np
 
 from clipsize.kernel.book import Ladder, level_at
 from clipsize.kernel.curves import next_knot
-from clipsize.kernel.jit import lean
+from clipsize.kernel.jit import inline, lean
 from clipsize.kernel.limits import first_valid
 from clipsize.kernel.lots import lots_within, size_of
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE
@@ -29,7 +29,7 @@ def score(trade: Trade, lots: float) -> float:
     return profit(trade, size) - TIE * trade.unit * size
 
 
-@lean
+@inline
 def _next_end(ladder: Ladder, size: float) -> float:
     end: float = ladder[level_at(ladder, size)].depth
     return end if size <= ladder[len(ladder) - 1].depth else np.inf
@@ -79,7 +79,7 @@ def _climb(trade: Trade, low: float, high: float) -> float:
 
 @lean
 def best_lots(trade: Trade, most: float) -> float:
-    """The valid count of lots with the highest profit, or 0 if none profits. NaN if a profit is not finite."""
+    """The valid count of lots with the highest profit; 0 if none profits, NaN if one is not finite."""
     best = best_score = last_score = 0.0
     last = lots = first_valid(trade, 1.0)
     while lots <= most:

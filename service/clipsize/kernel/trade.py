@@ -24,12 +24,13 @@ from clipsize.kernel.curves import (
     contract_variance,
     dot,
     find_peaks,
+    may_be_negative,
     quadratic,
     rising_total,
     value,
 )
 from clipsize.kernel.features import all_finite, measure, standardise, worse_than_trained
-from clipsize.kernel.jit import Record, inner, lean
+from clipsize.kernel.jit import Record, inline, inner, lean
 from clipsize.kernel.lots import Step, step_for
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
 from clipsize.kernel.terms import Fault, Terms
@@ -46,7 +47,7 @@ class Reading(NamedTuple):
     asks: Ladder
     mid: float
     raw: Floats  # the features
-    x: Floats  # room for them standardised
+    x: Floats  # room for them standardised; after `set_up`, as that trade's side sees them
     curves: Any  # room for one trade's CURVEs
     forecast_bps: float
     familiar: bool  # no worse than the books trained on
@@ -124,16 +125,19 @@ def set_up(plan: Plan, reading: Reading, terms: Terms, side: float, position: fl
 @lean
 def _contract_curves(plan: Plan, reading: Reading, terms: Terms, side: float, closes: bool) -> None:
     curves, x = reading.curves, reading.x
-    standardise(reading.raw, side, plan.scaling, x)
-    for outcome in range(EXIT + 1):
-        contract(curves[outcome], plan, outcome, side, x)
-    contract_variance(curves[EFFECT_VARIANCE], plan, side, x)
-    find_peaks(curves[EXIT], terms.fee_bps)
     if closes:
         # The position to be closed was opened on the other side, and would leave by that side's curve.
         standardise(reading.raw, -side, plan.scaling, x)
-        contract(curves[CLOSING_EXIT], plan, np.int64(EXIT), -side, x)
+        contract(curves[CLOSING_EXIT], plan, int(EXIT), -side, x)
         find_peaks(curves[CLOSING_EXIT], terms.fee_bps)
+    standardise(reading.raw, side, plan.scaling, x)
+    for outcome in range(EXIT + 1):
+        contract(curves[outcome], plan, outcome, side, x)
+    find_peaks(curves[EXIT], terms.fee_bps)
+    # The variance costs more than all the rest, and only an adverse effect needs it.
+    curves[EFFECT_VARIANCE].pieces = 0
+    if may_be_negative(curves[EFFECT]):
+        contract_variance(curves[EFFECT_VARIANCE], plan, side, x)
 
 
 @lean
@@ -148,7 +152,7 @@ def exit_room(trade: Trade) -> float:
     return max(trusted_size(trade, trade.curves[EXIT]), float(trade.opposite[len(trade.opposite) - 1].depth))
 
 
-@lean
+@inline
 def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> float:
     """The cost of leaving a position of `size` at the horizon, through what is now `ladder`."""
     learned = rising_total(exit, size, trade.terms.fee_bps)
@@ -157,7 +161,7 @@ def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> float:
     return max(learned, walk(ladder, size) + size * trade.terms.fee_bps)
 
 
-@lean
+@inline
 def _counted_effect(trade: Trade, size: float) -> float:
     effect = value(trade.curves[EFFECT], size)
     if effect >= 0:
@@ -166,7 +170,7 @@ def _counted_effect(trade: Trade, size: float) -> float:
     return min(effect + SIGNIFICANCE * math.sqrt(variance), 0.0)
 
 
-@lean
+@inline
 def _paid(trade: Trade, size: float) -> float:
     return walk(trade.taken, size) + size * trade.terms.fee_bps
 
@@ -176,7 +180,7 @@ def closed(trade: Trade, size: float) -> float:
     return min(size, max(-trade.position, 0.0))
 
 
-@lean
+@inline
 def _in_money(trade: Trade, size: float, gain: float) -> float:
     risk = trade.terms.risk * trade.unit * size * (2 * trade.position + size)
     return trade.unit * (gain / BPS - risk)
@@ -208,7 +212,7 @@ def hopeless_from(trade: Trade, size: float) -> bool:
     return trade.terms.impact_credit == 0 and _in_money(trade, size, gain) < 0
 
 
-@lean
+@inline
 def limit_price(trade: Trade, size: float) -> float:
     return float(trade.taken[level_at(trade.taken, size)].price)
 
