@@ -72,10 +72,8 @@ def _decode(block: bytes) -> Messages | None:
     if any(column.has_nulls() for frame in (trades.drop("id"), *streamed) for column in frame):
         return None
     books = pl.concat([*streamed, snapshots], how="vertical_relaxed")
-    values = books["values"]
-    if (values.list.len() % 2).any() or not values.explode(empty_as_null=False).is_finite().all(
-        ignore_nulls=False
-    ):
+    in_pairs = (books["values"].list.len() % 2 == 0).all()
+    if not (in_pairs and books["values"].explode(empty_as_null=False).is_finite().all(ignore_nulls=False)):
         return None
     return Messages(books, trades, text.height - books.height - trades.height)
 
