@@ -21,7 +21,7 @@ from clipsize.http.desk import Desk
 from clipsize.http.errands import internal_error
 from clipsize.http.metrics import OTHER_ROUTE
 from clipsize.http.routes import MIB, ROUTES
-from clipsize.http.wire import JSON, Request, as_last, ask_app, template, without_body
+from clipsize.http.wire import JSON, Request, as_last, ask_app, head_without_upgrade, template, without_body
 
 MAX_HEAD_BYTES = 64 << 10
 SEND_LIMIT_S = 10.0  # for a whole request to arrive
@@ -65,12 +65,16 @@ class Connection(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserUpgrade as upgrade:
-            return self._decline_upgrade(data[upgrade.args[0] :])
-        except httptools.HttpParserError:
-            self._give_up(ClipsizeError("the request is not valid HTTP/1.1."))
+        while data:
+            try:
+                self._parser.feed_data(data)
+                break
+            except httptools.HttpParserUpgrade as upgrade:
+                # Java's client offers HTTP/2 by default, and the parser stops there. Read it again without.
+                self._parser = self._new_parser()
+                data = head_without_upgrade(self._request) + data[upgrade.args[0] :]
+            except httptools.HttpParserError:
+                return self._give_up(ClipsizeError("the request is not valid HTTP/1.1."))
         if self._head_bytes > MAX_HEAD_BYTES:
             self._give_up(ClipsizeError(f"send at most {MAX_HEAD_BYTES:,} bytes of headers.", "too_large"))
         return self._flush()
@@ -250,14 +254,3 @@ class Connection(asyncio.Protocol):
         parser = httptools.HttpRequestParser(self)
         parser.set_dangerous_leniencies(lenient_data_after_close=True)  # it is ignored, not an error
         return parser
-
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's client offers HTTP/2 by default, and the parser stops there. Read it again, without."""
-        request, self._parser = self._request, self._new_parser()
-        if request.headers.pop(b"upgrade", None) is None:
-            return self._give_up(ClipsizeError("this is not a proxy.", "method_not_allowed"))
-        lines = [
-            b"%b %b HTTP/1.1" % (request.method, request.path),
-            *map(b": ".join, request.headers.items()),
-        ]
-        return self.data_received(b"\r\n".join([*lines, b"", rest]))

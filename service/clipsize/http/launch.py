@@ -25,7 +25,7 @@ def launch(settings: Settings) -> None:
         raise ClipsizeError("serving needs Linux or macOS. On Windows, use WSL or the container image.")
     if settings.explore and not settings.log:
         raise ClipsizeError("--explore needs --log: it costs profit, and only the log can learn from it.")
-    listener = _bind(settings)
+    listener = bind(settings)
     if settings.log:
         settings.log.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=settings.log).close()
@@ -45,7 +45,7 @@ def launch(settings: Settings) -> None:
     supervisor.run()
 
 
-def _bind(settings: Settings) -> socket.socket:
+def bind(settings: Settings) -> socket.socket:
     """Bound but not listening, so that a client is refused, not kept waiting, until we are ready."""
     try:
         found = socket.getaddrinfo(settings.host, settings.port, type=socket.SOCK_STREAM)

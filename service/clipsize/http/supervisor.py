@@ -74,9 +74,7 @@ class Supervisor:
         if not self._tell(Update()):
             self._kill_all()
             raise ClipsizeError("a worker failed to start; the lines above say why")
-        _LOG.info(
-            f"Ready after {time.monotonic() - self._began_s:.1f} s; models: {len(self._watch.models)}."
-        )
+        _LOG.info(f"Ready after {time.monotonic() - self._began_s:.1f} s; models: {len(self._watch.models)}.")
 
     def run(self) -> None:
         try:
@@ -114,7 +112,7 @@ class Supervisor:
     def _compile_rest(self) -> None:
         self._leave_parent()
         self._listener.close()
-        os.nice(19)
+        os.nice(5)
         warming.compile_later_routes()
 
     def _check_compiler(self) -> None:

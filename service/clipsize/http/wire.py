@@ -46,6 +46,13 @@ def without_body(reply: bytes) -> bytes:
     return reply[: reply.index(b"\r\n\r\n") + 4]
 
 
+def head_without_upgrade(request: Request) -> bytes:
+    """CONNECT is an upgrade in itself, so it becomes another method that no route takes."""
+    start = b"%b %b HTTP/1.1" % (request.method.replace(b"CONNECT", b"TRACE"), request.path)
+    headers = (b": ".join(header) for header in request.headers.items() if header[0] != b"upgrade")
+    return b"\r\n".join([start, *headers, b"", b""])
+
+
 async def ask_app(app: ASGIApp, request: Request) -> tuple[bytes, bytes]:
     """The template and the body of the app's reply. A refusal comes out as its ClipsizeError."""
     scope: dict[str, Any] = {

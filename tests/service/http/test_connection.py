@@ -1,0 +1,152 @@
+"""HTTP as clients really speak it, on bare sockets."""
+
+import json
+import socket
+import time
+from contextlib import suppress
+
+import pytest
+
+from clipsize.http.admission import SMALL_BYTES
+from clipsize.http.connection import SEND_LIMIT_S
+from clipsize.request import EXAMPLE
+from tests.service.http.calls import BODY, TOKEN, children, post, wire
+
+
+def numbered(number, padding=0):
+    return post(json.dumps(EXAMPLE | {"request_id": number}).encode() + b" " * padding)
+
+
+def test_pipelined_requests_are_answered_in_order_wherever_they_run(site):
+    paddings = [0, SMALL_BYTES, 0, 0, SMALL_BYTES, SMALL_BYTES, 0]
+    with wire(site.server) as line:
+        line.send(b"".join(map(numbered, range(7), paddings)) + post(b"{") + numbered(7))
+        assert [line.reply().json().get("request_id") for _ in range(9)] == [*range(7), None, 7]
+
+
+def test_a_request_may_arrive_a_byte_at_a_time(site):
+    with wire(site.server) as line:
+        for byte in post() * 2:
+            line.send(bytes([byte]))
+        assert line.reply().status == line.reply().status == 200
+
+
+def test_a_body_may_be_chunked(site):
+    chunked = b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in (BODY[:9], BODY[9:], b""))
+    with wire(site.server) as line:
+        line.send(post(chunked, headers="Transfer-Encoding: chunked\r\n") + post())
+        assert line.reply().json() == line.reply().json()
+
+
+def test_a_client_that_expects_100_gets_it_or_a_refusal(site):
+    head = post(headers="Expect: 100-continue\r\n").removesuffix(BODY)
+    with wire(site.server) as line:
+        line.send(head)
+        assert line.reply().status == 100
+        line.send(BODY)
+        assert line.reply().status == 200
+        line.send(head.replace(TOKEN.encode(), b"wrong"))
+        refusal = line.reply()
+        assert (refusal.status, refusal.headers["connection"]) == (401, "close")
+
+
+@pytest.mark.parametrize("padding", [b"", b" " * SMALL_BYTES], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"headers": "Connection: close\r\n"},
+        {"version": "1.0"},
+        {"version": "1.0", "headers": "Connection: keep-alive\r\n"},
+    ],
+)
+def test_a_last_request_is_answered_and_the_connection_closed(site, form, padding):
+    with wire(site.server) as line:
+        line.send(post(BODY + padding, **form))
+        reply = line.reply()
+        assert (reply.status, reply.headers["connection"], line.reply()) == (200, "close", None)
+
+
+def test_a_client_that_has_shut_its_half_is_still_answered(site):
+    with wire(site.server) as line:
+        line.send(numbered(1, SMALL_BYTES) + numbered(2))
+        line.socket.shutdown(socket.SHUT_WR)
+        assert [line.reply().json()["request_id"], line.reply().json()["request_id"], line.reply()] == [
+            1,
+            2,
+            None,
+        ]
+
+
+def test_an_offer_of_http2_is_declined_and_the_request_answered(site):
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    with wire(site.server) as line:
+        line.send(post(headers=offer) * 1200)
+        assert {line.reply().status for _ in range(1200)} <= {200, 503}
+        line.send(post(headers=offer))
+        assert line.reply().json()["side"] == "buy"
+
+
+def test_head_gets_no_body(site):
+    with wire(site.server) as line:
+        line.send(b"HEAD /readyz HTTP/1.1\r\nConnection: close\r\n\r\n")
+        reply = line.stream.read()
+        assert reply.startswith(b"HTTP/1.1 200") and reply.endswith(b"\r\n\r\n")
+
+
+def test_too_large_is_said_before_the_body_is_sent_and_is_not_lost_if_it_is(site):
+    request = post(b" " * 20_000_000, headers="Connection: close\r\n")
+    for sent in (request[:1000], request):
+        with wire(site.server) as line:
+            line.send(sent)
+            assert line.reply().status == 413
+
+
+@pytest.mark.parametrize(
+    "nonsense",
+    [
+        b"hello\r\n\r\n",
+        b"\x16\x03\x01\x02\x00",
+        b"CONNECT a:1 HTTP/1.1\r\n\r\n",
+        post(headers="Content-Length: 1\r\n"),
+    ],
+)
+def test_what_is_not_http_is_refused_after_what_was(site, nonsense):
+    with wire(site.server) as line:
+        line.send(post() + nonsense)
+        assert line.reply().status == 200
+        assert 400 <= line.reply().status < 500
+        assert line.reply() is None
+
+
+def test_endless_headers_are_cut_off(site):
+    with wire(site.server) as line:
+        line.send(b"POST /v1/size HTTP/1.1\r\nA: " + b"a" * 66_000)
+        assert line.reply().status == 413
+
+
+def test_a_client_that_reads_nothing_is_no_longer_read(site):
+    (worker,), _ = children(site.server)
+    before, requests = worker.memory_info().rss, post(path="/v1/curve") * 1000
+    with wire(site.server, timeout_s=0.5) as line:
+        with pytest.raises(TimeoutError):
+            for _ in range(500):
+                line.send(requests)
+        assert worker.memory_info().rss - before < 30e6
+        line.socket.settimeout(30)
+        assert {line.reply().status for _ in range(1000)} <= {200, 503}
+
+
+@pytest.mark.load
+def test_slow_senders_are_cut_off_and_idle_connections_are_not(site):
+    with wire(site.server) as idle, wire(site.server) as in_head, wire(site.server) as in_body:
+        idle.send(post())
+        assert idle.reply().status == 200
+        in_body.send(post()[:-50])
+        for byte in post()[: int(SEND_LIMIT_S)]:
+            with suppress(OSError):
+                in_head.send(bytes([byte]))
+            time.sleep(1)
+        for line in (in_head, in_body):
+            assert (line.reply().status, line.reply()) == (408, None)
+        idle.send(post())
+        assert idle.reply().status == 200

@@ -1,0 +1,154 @@
+import json
+import re
+
+import httpx
+import numpy as np
+import pytest
+
+from clipsize import Sizer
+from clipsize.http.admission import SMALL_BYTES
+from clipsize.http.routes import ROUTES
+from clipsize.request import EXAMPLE
+from tests.service import made_up
+from tests.service.http.calls import BODY, TOKEN, metric
+
+EVERY_ROUTE = pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.method)
+
+
+def as_json(result):
+    return json.loads(json.dumps(result.to_dict()))
+
+
+@pytest.mark.parametrize("padding", [0, SMALL_BYTES], ids=["by a worker", "by a side process"])
+def test_every_route_answers_as_python_does(site, padding):
+    rng, sizer = np.random.default_rng(1), Sizer(site.models)
+    requests = [made_up.request(rng, "ABC") | {"symbol": f"S{number}"} for number in range(50)]
+    bodies = {
+        "size": requests,
+        "curve": requests[:5],
+        "explain": [*requests[:5], requests[0] | {"target_size": 0}],
+        "size_batch": [{"requests": requests[:3]}, {"requests": [*requests, {"symbol": "bad"}, 7]}],
+        "allocate": [{"budget": 3000, "requests": requests[:count]} for count in (0, 4, 50)],
+    }
+    for route in ROUTES:
+        for body in bodies[route.method]:
+            reply = site.client.post(route.path, content=json.dumps(body) + " " * padding)
+            assert reply.json() == as_json(getattr(sizer, route.method)(body))
+
+
+@pytest.mark.parametrize("padding", [0, SMALL_BYTES], ids=["by a worker", "by a side process"])
+@pytest.mark.parametrize(
+    ("change", "status", "code"),
+    [
+        ({"max_sise": 5}, 422, "invalid_request"),
+        ({"forecast_bps": float("nan")}, 422, "invalid_request"),
+        ({"model": "XYZ"}, 404, "unknown_model"),
+        ({"age_ms": 9000}, 422, "stale_book"),
+        ({"book": {"bids": [], "asks": [[1, 1]]}}, 422, "empty_book"),
+        ({"book": {"bids": [[2, 1]], "asks": [[1, 1]]}}, 422, "crossed_book"),
+    ],
+)
+def test_a_refusal_has_its_status_and_is_counted(site, padding, change, status, code):
+    before = metric(site.client, "clipsize_requests_total", route="/v1/size", outcome=code)
+    reply = site.client.post("/v1/size", content=json.dumps(EXAMPLE | change) + " " * padding)
+    assert (reply.status_code, reply.json()["error"]["code"]) == (status, code)
+    assert metric(site.client, "clipsize_requests_total", route="/v1/size", outcome=code) == before + 1
+
+
+@EVERY_ROUTE
+def test_no_body_gets_a_500(site, route):
+    for body in (
+        b"",
+        b"null",
+        b"[]",
+        b"{",
+        b"\xff\xfe",
+        b'{"symbol":"\xff"}',
+        b'{"\\ud800":1}',
+        b"[" * 50_000,
+    ):
+        reply = site.client.post(route.path, content=body)
+        assert reply.status_code == 422
+        assert len(reply.content) < 1000
+
+
+@EVERY_ROUTE
+def test_a_body_may_reach_the_limit_but_not_pass_it(site, route):
+    body = json.dumps(route.example).encode().ljust(route.max_bytes)
+    assert site.client.post(route.path, content=body).status_code == 200
+    for content in (body + b" ", iter([body, b" "])):
+        reply = site.client.post(route.path, content=content)
+        assert (reply.status_code, reply.json()["error"]["code"]) == (413, "too_large")
+
+
+@pytest.mark.parametrize("path", ["/v1/size/batch", "/v1/allocate"])
+def test_too_many_requests_in_one_are_refused(site, path):
+    body = {"requests": [EXAMPLE] * 10_001} | ({"budget": 1} if "allocate" in path else {})
+    assert site.client.post(path, json=body).status_code == 413
+
+
+def test_everything_but_the_probes_needs_the_token(site):
+    paths = [route.path for route in ROUTES] + [
+        "/v1/models",
+        "/metrics",
+        "/docs",
+        "/openapi.json",
+        "/nothing",
+    ]
+    wrong = [
+        "",
+        "Bearer",
+        f"Bearer {TOKEN}x",
+        f"Bearer {TOKEN[:-1]}",
+        f"Basic {TOKEN}",
+        TOKEN,
+        "Bearer é".encode(),
+    ]
+    with httpx.Client(base_url=site.server.url) as stranger:
+        for path in paths:
+            for value in wrong:
+                method = "POST" if path in paths[: len(ROUTES)] else "GET"
+                reply = stranger.request(method, path, content=BODY, headers={"Authorization": value})
+                assert (reply.status_code, reply.json()["error"]["code"]) == (401, "unauthorized")
+        assert stranger.get("/healthz").status_code == stranger.get("/readyz?verbose").status_code == 200
+        assert stranger.post(
+            "/v1/size", content=BODY, headers={"authorization": f"bearer {TOKEN}"}
+        ).is_success
+    assert TOKEN not in site.server.output()
+
+
+def test_wrong_paths_and_methods_get_the_same_kind_of_error(site):
+    assert site.client.get("/v1/sizes").json()["error"]["code"] == "not_found"
+    for reply, allowed in ((site.client.get("/v1/size"), "POST"), (site.client.post("/readyz"), "GET, HEAD")):
+        assert (reply.status_code, reply.headers["allow"]) == (405, allowed)
+
+
+def test_the_examples_in_the_docs_work_as_they_stand(site):
+    assert "/openapi.json" in site.client.get("/docs").text
+    document = site.client.get("/openapi.json")
+    for route in ROUTES:
+        content = document.json()["paths"][route.path]["post"]["requestBody"]["content"]
+        assert site.client.post(route.path, json=content["application/json"]["example"]).status_code == 200
+    named = set(re.findall(r"#/components/schemas/(\w+)", document.text))
+    assert named == document.json()["components"]["schemas"].keys()
+
+
+def test_the_demo_prints_a_request_that_gets_an_order(site):
+    url, body = re.search(r"curl (\S+) .*-d '(.*)'", site.server.output()).groups()
+    form = {"content-type": "application/x-www-form-urlencoded"}
+    answer = site.client.post(url, content=body, headers=form).json()
+    assert (answer["side"], answer["simulated"]) == ("buy", True)
+
+
+def test_metrics_count_limits_and_books_outside_the_trained_range(site):
+    series = [
+        ("clipsize_decisions_total", {"limited_by": "max_size"}),
+        ("clipsize_outside_range_total", {}),
+        ("clipsize_request_duration_seconds_bucket", {"route": "/v1/size", "le": "+Inf"}),
+    ]
+    before = [metric(site.client, name, **labels) for name, labels in series]
+    site.client.post("/v1/size", json=EXAMPLE | {"max_size": 5})
+    site.client.post("/v1/size", json=EXAMPLE | {"model": "ABC", "signals": {"alpha": 99}, "forecast_bps": 0})
+    after = [metric(site.client, name, **labels) for name, labels in series]
+    assert np.subtract(after, before).tolist() == [1, 1, 2]
+    assert 0 < metric(site.client, "clipsize_model_age_seconds", model="ABC") < 3600
