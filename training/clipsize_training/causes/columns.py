@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from clipsize.arrays import Floats
 from clipsize.errors import ClipsizeError
 from clipsize_training.tables import find_column, plain_name
 
@@ -13,8 +14,13 @@ TIME_NAMES = ("time", "timestamp", "datetime", "date", "ts")
 COUNTER_NAMES = ("t", "step", "index", "row", "period", "day", "year")
 
 
-def numeric_columns(data: Any, time: str | None) -> tuple[pl.DataFrame, list[str]]:
-    """The series as floats, oldest row first, and what the user should know about how they were chosen."""
+def numeric_columns(data: Any, time: str | None) -> tuple[list[str], Floats, list[str]]:
+    """The names, a copy of the values as [series, step], and what to tell the user of their choice."""
+    if isinstance(data, np.ndarray) and data.ndim == 2 and data.dtype.kind in "biuf" and time is None:
+        values = np.empty(data.shape[::-1])
+        for start in range(0, len(data), 1_024):  # transposing in pieces stays in the cache
+            values[:, start : start + 1_024] = data[start : start + 1_024].T
+        return _array_names(data), values, []
     frame, warnings = _as_frame(data), []
     time = _time_column(frame) if time is None else find_column(frame.columns, time)
     if time is not None:
@@ -26,7 +32,10 @@ def numeric_columns(data: Any, time: str | None) -> tuple[pl.DataFrame, list[str
     numeric = frame.select(pl.selectors.numeric() | pl.selectors.boolean())
     if others := [name for name in frame.columns if name not in numeric.columns]:
         warnings.append(f"Left out, as they are not numbers: {', '.join(others)}.")
-    return numeric.cast(pl.Float64), warnings
+    values = np.empty((numeric.width, frame.height))
+    for row, column in zip(values, numeric, strict=True):
+        row[:] = column.cast(pl.Float64).to_numpy()
+    return numeric.columns, values, warnings
 
 
 def chosen_columns(frame: pl.DataFrame, names: list[str], time: str | None) -> pl.DataFrame:
@@ -45,11 +54,15 @@ def _as_frame(data: Any) -> pl.DataFrame:
         if isinstance(data, Mapping):
             return pl.DataFrame({str(name): values for name, values in data.items()}, strict=False)
         values = np.asarray(data, dtype=np.float64)
-        return pl.DataFrame(values, schema=[f"x{i}" for i in range(values.shape[1])], orient="row")
+        return pl.DataFrame(values, schema=_array_names(values), orient="row")
     except (TypeError, ValueError, IndexError, pl.exceptions.PolarsError) as error:
         raise ClipsizeError(
             f"The data must be a table with a row for each step and a named column for each series: {error}"
         ) from None
+
+
+def _array_names(values: Floats) -> list[str]:
+    return [f"x{column}" for column in range(values.shape[1])]
 
 
 def _from_pandas(column: Any) -> Any:

@@ -8,14 +8,14 @@ from scipy.special import ndtr, ndtri
 
 from clipsize.arrays import Floats, Ints
 from clipsize.errors import ClipsizeError
-from clipsize_training.causes.lagged import all_warnings
+from clipsize_training.causes.cautions import all_warnings
 from clipsize_training.causes.result import Causes, every_edge
 from clipsize_training.causes.series import LEFT_OUT, as_series, zero_filled
 from clipsize_training.causes.significance import check_settings, variance_inflation
+from clipsize_training.causes.spectra import bartlett_factors, lagged_products
 
 DEFAULT_LAGS = 10
-MAX_CELLS = 20_000_000
-SEGMENT_STEPS = 4_096
+MAX_CELLS = 12_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +47,14 @@ def xcorr(
         raise ClipsizeError(f"lags may be at most {most:,} for a table of this size, not {lags:,}.")
 
     shifts = np.arange(lags + 1)[:, None, None]
-    known = ~np.isnan(series.values)
-    pairs = steps - shifts if known.all() else np.maximum(_lagged_products(known.astype(float), lags), 1)
+    known = np.isfinite(series.values)
+    pairs = steps - shifts if known.all() else np.maximum(lagged_products(1.0 * known, 1.0 * known, lags), 1)
     # Sums are divided by all n steps, as is usual, and scaled up only for the pairs that gaps took away.
     shrinkage = (steps - shifts) / steps
-    correlation = np.clip(_lagged_products(values, lags) / pairs * shrinkage, -1, 1)
-    error = np.sqrt(_bartlett_factor(values) * variance_inflation(values, lags) / pairs) * shrinkage
+    correlation = np.clip(lagged_products(values, values, lags) / pairs * shrinkage, -1, 1)
+    error = (
+        np.sqrt(bartlett_factors(values) * variance_inflation(values, lags, correlation) / pairs) * shrinkage
+    )
     p_values = np.minimum(2 * lags * ndtr(-np.abs(correlation / error)[1:].max(axis=0)), 1.0)
 
     correlation, band = _both_ways(correlation), _both_ways(error * ndtri(1 - alpha / 2))
@@ -77,24 +79,5 @@ def xcorr(
     )
 
 
-def _lagged_products(values: Floats, lags: int) -> Floats:
-    return np.stack([values[:, : values.shape[1] - lag] @ values[:, lag:].T for lag in range(lags + 1)])
-
-
 def _both_ways(forward: Floats) -> Floats:
     return np.concatenate([forward[:0:-1].mT, forward])
-
-
-def _bartlett_factor(values: Floats) -> Floats:
-    """Σₖ ρᵢ(k)·ρⱼ(k) over all lags k: how much autocorrelations ρ widen the band of a pair (Bartlett).
-
-    By Parseval's theorem it is the mean product of the two spectra, each scaled to a mean of 1.
-    """
-    segments = max(values.shape[1] // SEGMENT_STEPS, 1)
-    length = min(values.shape[1], SEGMENT_STEPS)
-    waves = np.fft.rfft(values[:, : segments * length].reshape(len(values), segments, length))
-    power = (waves.real**2 + waves.imag**2).sum(axis=1) + np.finfo(float).eps
-    power = np.hstack([power, power[:, 1 : (length + 1) // 2]])
-    power /= power.mean(axis=1, keepdims=True)
-    factors: Floats = np.maximum(power @ power.T / length, 1.0)
-    return factors

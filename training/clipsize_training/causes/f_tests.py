@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from clipsize.arrays import Floats, Ints
-from clipsize_training.causes.lagged import RIDGE, Lagged, Regression, all_warnings, lagged
+from clipsize_training.causes.cautions import all_warnings
+from clipsize_training.causes.lagged import RIDGE, Lagged, Regression, lagged
 from clipsize_training.causes.result import Causes, every_edge
 from clipsize_training.causes.series import Series, as_series, with_gaps_filled
 from clipsize_training.causes.significance import check_settings, variance_inflation
@@ -93,9 +94,12 @@ def _given_fits(moments: Lagged, fits: list[Regression]) -> FTests:
     f, (freedom, lags) = np.zeros((count, count)), np.ones((2, count, count), dtype=np.int64)
     for effect, fit in enumerate(fits):
         owners = fit.terms % count
-        absent = np.setdiff1d(np.arange(count), owners)
-        for causes in [absent, *np.setdiff1d(owners, effect)[:, None]]:
-            added = add_causes(moments, effect, fit.terms[~np.isin(owners, causes)], moments.blocks[causes])
+        tests = [(np.flatnonzero(np.bincount(owners, minlength=count) == 0), fit.terms)]
+        tests += [
+            (np.array([cause]), fit.terms[owners != cause]) for cause in set(owners.tolist()) - {effect}
+        ]
+        for causes, given in tests:
+            added = add_causes(moments, effect, given, moments.blocks[causes])
             f[causes, effect], lags[causes, effect] = added.f, added.lags
             freedom[causes, effect] = added.freedom
     return FTests(f, freedom, lags, fits)

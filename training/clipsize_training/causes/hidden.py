@@ -35,10 +35,10 @@ class Structure:
     lags: int
     links: tuple[Link, ...]
 
-    def between(self, members: tuple[int, ...], other: int) -> list[Link]:
+    def between(self, members: tuple[int, ...], other: int, least_lag: int = 0) -> list[Link]:
         """The links that join `other` to any of the members, strongest first."""
         ends = [{member, other} for member in members]
-        joining = [link for link in self.links if {link.cause, link.effect} in ends]
+        joining = [link for link in self.links if link.lag >= least_lag and {link.cause, link.effect} in ends]
         return sorted(joining, key=lambda link: -abs(link.strength))
 
 
@@ -50,6 +50,11 @@ class Account:
     factor: Factor
     explained: frozenset[Link] = frozenset()
     gain: float = -np.inf
+
+    def without(self, member: int) -> "Account":
+        kept = [other != member for other in self.members]
+        delays, signs = tuple(compress(self.factor.delays, kept)), tuple(compress(self.factor.signs, kept))
+        return Account(tuple(compress(self.members, kept)), Factor(delays, signs, self.factor.lasting))
 
 
 def hidden_causes(structure: Structure) -> tuple[set[tuple[int, int]], set[Link]]:
@@ -104,6 +109,11 @@ def _grown(structure: Structure, account: Account) -> Account:
         larger = _joined(structure, account, other)
         if larger.gain > account.gain and len(larger.explained) > len(account.explained):
             account = larger
+    # The first delays were chosen with members still missing, so each gets a second look.
+    for member in account.members if len(account.members) > 2 else ():
+        if set(structure.between(account.members, member, 1)) - account.explained:
+            again = _joined(structure, account.without(member), member)
+            account = max(account, again, key=lambda found: found.gain)
     return account
 
 

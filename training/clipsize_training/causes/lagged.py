@@ -11,13 +11,11 @@ import numpy as np
 
 from clipsize.arrays import Floats, Ints
 from clipsize.errors import ClipsizeError
-from clipsize_training.causes.series import MIN_ROWS, Series, complete_steps
+from clipsize_training.causes.series import complete_steps
 
 MAX_COLUMNS = 6_000
 SPARE_ROWS = 10
 RIDGE = 1e-12  # keeps terms solvable when one is an exact combination of others
-UNIT_ROOT_ROWS = 2_000
-UNIT_ROOT_CRITICAL = -2.86  # Dickey and Fuller's t at 5%, with a constant
 
 
 @dataclass(frozen=True)
@@ -113,33 +111,3 @@ def usable_steps(values: Floats, lags: int, terms: int) -> Ints:
             "The lasso method needs the fewest rows."
         )
     return steps
-
-
-def all_warnings(series: Series, lags: int, rows: int) -> tuple[str, ...]:
-    """What the user should know of a result that was fitted to `rows` of the series' steps."""
-    total = series.values.shape[1]
-    if lost := total - lags - rows:
-        series = series.warned(f"{lost:,} of {total:,} rows were not used: they or their lags have gaps.")
-    if drifting := [name for name, x in zip(series.distinct_names, series.values, strict=True) if _drifts(x)]:
-        series = series.warned(
-            f"Possibly non-stationary: {', '.join(drifting)}. Levels that wander or trend, as prices do, "
-            "give false links. Use their differences or returns."
-        )
-    return series.warnings
-
-
-def _drifts(values: Floats) -> bool:
-    """Whether a series trends (its correlation with time is beyond ½) or may have a unit root.
-
-    The latter is the augmented Dickey–Fuller test: in a regression on the series' own lags, the coefficients
-    do not sum to significantly less than 1. A long series is thinned first, which keeps a unit root and
-    removes the noise around it, such as a price's bounce between bid and ask.
-    """
-    known = values[:: max(len(values) // UNIT_ROOT_ROWS, 1)]
-    known = known[~np.isnan(known)]
-    if len(known) < MIN_ROWS or np.ptp(known) == 0:
-        return False
-    moments = lagged(known[None], round(len(known) ** (1 / 3) / 2), 0)
-    fit = moments.regress(0, moments.blocks[0])
-    wanders = fit.coefficients.sum() - 1 > UNIT_ROOT_CRITICAL * np.sqrt(fit.inverse.sum() * fit.variance)
-    return bool(wanders or abs(np.corrcoef(known, np.arange(len(known)))[0, 1]) > 0.5)

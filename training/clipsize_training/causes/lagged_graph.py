@@ -6,10 +6,11 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from clipsize.errors import ClipsizeError
-from clipsize_training.causes.lagged import all_warnings, lagged
+from clipsize_training.causes.cautions import all_warnings
+from clipsize_training.causes.lagged import lagged
 from clipsize_training.causes.result import Causes, Edge
 from clipsize_training.causes.series import as_series
-from clipsize_training.causes.significance import check_settings
+from clipsize_training.causes.significance import check_settings, variance_inflation
 from clipsize_training.causes.sparse import choose_lags, sparse_fit
 
 MAX_SERIES = 100
@@ -45,11 +46,12 @@ def graph(data: Any, lags: int | None = None, *, alpha: float = 0.01, time: str 
                 edges[links[-1]] = Edge(names[cause], names[effect], float(f), p_value, q_value, lag, True)
 
     shocks = moments.shocks(sparse.fits)
-    products = shocks @ shocks.T
-    squares = np.maximum(np.outer(np.diag(products), np.diag(products)), np.finfo(float).tiny)
-    chi_squared = moments.rows * products**2 / squares
-    together = np.argwhere(np.triu(chdtrc(1, chi_squared / sparse.inflation[0]) <= alpha / tests, 1)).tolist()
-    links += [Link(i, j, 0, np.sign(products[i, j]) * chi_squared[i, j]) for i, j in together]
+    shocks /= np.maximum(np.linalg.norm(shocks, axis=1, keepdims=True), np.finfo(float).tiny)
+    correlations = shocks @ shocks.T
+    chi_squared = moments.rows * correlations**2
+    p_values = chdtrc(1, chi_squared / variance_inflation(shocks, 0, correlations[None])[0])
+    together = np.argwhere(np.triu(p_values <= alpha / tests, 1)).tolist()
+    links += [Link(i, j, 0, np.sign(correlations[i, j]) * chi_squared[i, j]) for i, j in together]
 
     pairs, explained = hidden_causes(Structure(series.values, lags, tuple(links)))
     direct = sorted((edge for link, edge in edges.items() if link not in explained), key=lambda e: e.score)

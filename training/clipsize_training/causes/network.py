@@ -14,7 +14,8 @@ from scipy.special import stdtr
 
 from clipsize.arrays import Floats
 from clipsize.errors import ClipsizeError
-from clipsize_training.causes.lagged import all_warnings, lagged
+from clipsize_training.causes.cautions import all_warnings
+from clipsize_training.causes.lagged import lagged
 from clipsize_training.causes.result import Causes, every_edge
 from clipsize_training.causes.series import as_series, with_gaps_filled
 from clipsize_training.causes.significance import check_settings

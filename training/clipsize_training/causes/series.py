@@ -33,24 +33,23 @@ class Series:
 
 
 def as_series(data: Any, time: str | None) -> Series:
-    frame, warnings = numeric_columns(data, time)
-    names = tuple(frame.columns)
+    names, values, warnings = numeric_columns(data, time)
     if not 2 <= len(names) <= MAX_SERIES:
         raise ClipsizeError(f"This needs from 2 to {MAX_SERIES:,} numeric series, and found {len(names):,}.")
-    if frame.height < MIN_ROWS:
-        raise ClipsizeError(f"This needs at least {MIN_ROWS} rows, and found {frame.height}.")
-    values = np.stack([column.to_numpy() for column in frame])
+    if (steps := values.shape[1]) < MIN_ROWS:
+        raise ClipsizeError(f"This needs at least {MIN_ROWS} rows, and found {steps}.")
     sources, scales = np.arange(len(names)), np.zeros(len(names))
-    for row, name in enumerate(names):
-        known = np.isfinite(values[row])
-        present = values[row] if known.all() else values[row, known]
-        if fault := _fault(present, frame.height):
-            sources[row], values[row] = LEFT_OUT, 0.0
-            warnings.append(f"{name} is {fault}, so it was left out.")
+    for row, (name, column) in enumerate(zip(names, values, strict=True)):
+        known = np.isfinite(column)
+        present = column if known.all() else column[known]
+        empty = len(present) < max(MIN_ROWS, steps / 4)
+        if empty or (reach := present.max() - present.min()) <= 1e-14 * abs(present[0]):
+            sources[row], column[:] = LEFT_OUT, 0.0
+            warnings.append(f"{name} is {'mostly empty' if empty else 'constant'}, so it was left out.")
             continue
-        centre, reach = present.mean(), np.ptp(present)
-        scales[row] = (present / reach).std() * reach  # the squares of raw values could overflow
-        values[row] = np.where(known, (values[row] - centre) / scales[row], np.nan)
+        centred = (present - present.mean()) * (1 / reach)  # the squares of raw values could overflow
+        deviation = np.sqrt(np.einsum("i,i", centred, centred) / len(centred))
+        column[~known], column[known], scales[row] = np.nan, centred * (1 / deviation), deviation * reach
     filled = zero_filled(values)
     products = filled @ filled.T
     squares = np.diag(products)
@@ -63,13 +62,8 @@ def as_series(data: Any, time: str | None) -> Series:
     if len(distinct) < 2:
         raise ClipsizeError(" ".join(["This needs two different series that vary.", *warnings]))
     sources = np.where(sources == LEFT_OUT, LEFT_OUT, np.searchsorted(distinct, sources))
-    return Series(names, values[distinct], sources, scales, tuple(warnings))
-
-
-def _fault(present: Floats, rows: int) -> str | None:
-    if len(present) < max(MIN_ROWS, rows / 4):
-        return "mostly empty"
-    return "constant" if np.ptp(present) <= 1e-14 * abs(present[0]) else None
+    values = values if len(distinct) == len(values) else values[distinct]
+    return Series(tuple(names), values, sources, scales, tuple(warnings))
 
 
 def zero_filled(values: Floats) -> Floats:

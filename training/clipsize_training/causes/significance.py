@@ -4,6 +4,7 @@ import numpy as np
 
 from clipsize.arrays import Floats
 from clipsize.errors import ClipsizeError
+from clipsize_training.causes.spectra import lagged_products
 
 MAX_LAGS = 1_000
 
@@ -23,18 +24,25 @@ def q_values(p_values: Floats) -> Floats:
     return adjusted
 
 
-def variance_inflation(shocks: Floats, lags: int) -> Floats:
+def variance_inflation(shocks: Floats, lags: int, correlations: Floats | None = None) -> Floats:
     """How much shared volatility widens the null distribution of a test, as [lag, cause, effect].
 
     Classical tests assume that the size of one series' shock says nothing of another's, and markets break
-    that. With shocks u of unit variance (zero where unknown), the true variance is higher by the factor
-    mean(u²[cause, t − lag] · u²[effect, t] / (1 − h)²), kept at 1 or more. The leverage h, which is the
-    cause's u² over its sum, restores the error that a fit hides at a lone outlier (as HC3 errors do).
+    that. With shocks x and y of unit variance (zero where unknown), the true variance is higher by the factor
+    mean(x²·(y − r·x)²/(1 − h)²), kept at 1 or more. Here r is the correlation under test, unless a fit has
+    removed it already. The leverage h = x²/Σx² restores the error that r hides at a lone outlier (as HC3).
     """
-    steps = shocks.shape[1]
-    shares = shocks**2
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    weights = shares / np.maximum(1 - shares, 0.01) ** 2
-    known = np.count_nonzero(shares.any(axis=0))
-    factors = [known * weights[:, : steps - lag] @ shares[:, lag:].T for lag in range(lags + 1)]
-    return np.stack(factors).clip(min=1.0)
+    units = shocks.astype(np.float32)  # twice as fast, and a variance needs few digits
+    units /= np.maximum(np.sqrt(np.vecdot(units, units)), 1e-30)[:, None]
+    shares = units * units
+    weights = 1 - shares
+    np.divide(units, weights.clip(min=0.01, out=weights), out=weights)
+    weights *= weights
+    sums = lagged_products(weights, shares, lags)
+    if correlations is not None:
+        sums += correlations**2 * np.vecdot(weights, shares)[:, None]
+        weights *= units
+        sums -= 2 * correlations * lagged_products(weights, units, lags)
+    sums[0] = np.maximum(sums[0], sums[0].T)
+    factors: Floats = np.maximum(np.count_nonzero(shocks.any(axis=0)) * sums, 1.0)
+    return factors
