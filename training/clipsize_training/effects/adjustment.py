@@ -113,11 +113,11 @@ def _sensitivities(varying: Design, tensor: Floats, residuals: Floats) -> Floats
     direction = np.linalg.eigh(shapes.T @ shapes)[1][:, -1]
     shape = shapes @ direction
     size = float(np.sqrt(np.mean(shape**2))) or 1.0
-    return size * varying.features @ direction + residuals * shape / size
+    return np.asarray(size * varying.features @ direction + residuals * shape / size)
 
 
 def _likeliest(features: Floats, terms: Floats, residuals: Floats) -> Ints:
     """The features whose products with the slowest terms explain the most of the residuals."""
-    weighted = terms[:, [1, 3, 4, 5]] * residuals[:, None]
+    weighted = terms[:, [2, 4, 5, 6]] * residuals[:, None]
     scores = (features.T @ weighted) ** 2 / np.maximum((features**2).T @ weighted**2, 1e-300)
     return np.sort(np.argsort(-scores.sum(axis=1))[:MOST_MODIFIERS])

@@ -6,8 +6,8 @@ import numpy as np
 
 from clipsize.arrays import Bools, Floats
 from clipsize.errors import ClipsizeError
-from clipsize_training.effects.dose_terms import DoseScale
-from clipsize_training.effects.smooth_boost import SmoothBoost
+from clipsize_training.effects.scales import Scale
+from clipsize_training.effects.smooth_boost import SmoothBoost, require_rows
 from clipsize_training.effects.surface import Lines, Rows
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
@@ -31,19 +31,20 @@ class Assignment:
     """The expected dose: on a `scale`, a flexible and held-out fit; without one, least squares."""
 
     model: SmoothBoost | LeastSquares
-    scale: DoseScale | None
+    scale: Scale | None
     doses: Floats
     expected: Floats
     surprises: Floats  # the quantiles SEEN of dose − expected
 
     @classmethod
-    def fit(cls, rows: Rows, scale: DoseScale | None, seed: int) -> "Assignment":
+    def fit(cls, rows: Rows, scale: Scale | None, seed: int) -> "Assignment":
         model: SmoothBoost | LeastSquares
         if scale is None:
             doses, lines = rows.doses, Lines.of(rows.inputs, np.arange(rows.inputs.shape[1]))
             model = LeastSquares(lines, ridge(Gram.of(Design.plain(lines(rows.inputs)), doses)).coefficients)
             expected = model.predict(rows.inputs)
         else:
+            require_rows(rows.inputs)
             doses = scale(rows.doses)
             model = SmoothBoost.fit(rows.inputs, doses, rows.blocks, seed)
             expected = model.held_out

@@ -13,10 +13,11 @@ from clipsize.errors import ClipsizeError
 from clipsize_training.effects.adjustment import Scores, fit_flexibly
 from clipsize_training.effects.assignment import Assignment
 from clipsize_training.effects.blocks import BlockSize, blocks_of
-from clipsize_training.effects.dose_terms import DoseScale, Polynomials, Smooth
+from clipsize_training.effects.dose_terms import Polynomials, Smooth
 from clipsize_training.effects.estimator import Estimator, margin
 from clipsize_training.effects.evidence import Prior
 from clipsize_training.effects.inputs import Data, named, numbers, varying
+from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.surface import Layout, Lines, Rows, Surface, chunks
 
 MOST_DEGREE, MOST_COEFFICIENTS, FEWEST_ROWS = 12, 2_000, 30
@@ -64,7 +65,7 @@ class DoseResponse(Estimator):
 
     def fit(self, X: Data, y: Data, treatment: Data, sample_weight: Data = None) -> Self:
         rows = self._rows(X, y, treatment, sample_weight)
-        scale, population = DoseScale.of(rows.doses), rows.weights
+        scale, population = Scale.of(rows.doses[:, None], straightness=100), rows.weights
         self._place_grid(rows.doses, scale)
         self._check_parameters(rows)
         self._assignment = Assignment.fit(rows, scale if self.degree is None else None, self.random_state)
@@ -164,10 +165,10 @@ class DoseResponse(Estimator):
         weights, blocks = weights[kept] / weights[kept].mean(), blocks_of(count, self.block_size)
         return Rows(features[kept], varying(doses[kept]), outcome[kept], weights, blocks)
 
-    def _place_grid(self, doses: Floats, scale: DoseScale) -> None:
+    def _place_grid(self, doses: Floats, scale: Scale) -> None:
         low, high = np.quantile(doses, EVIDENCE, method="nearest")
         if low == high:  # Nearly all rows share one dose, so the few others are all the evidence there is.
-            low, high = scale.least, scale.greatest
+            low, high = doses.min(), doses.max()
         seen = np.unique(doses[(doses >= low) & (doses <= high)])
         few = len(seen) <= min(GRID_POINTS, len(doses) // 5)
         self.doses_ = seen if few else scale.grid(low, high, GRID_POINTS)
@@ -190,7 +191,7 @@ class DoseResponse(Estimator):
         wanted = [name for feature in features for name in self.encoding_.names_of(feature)]
         return np.flatnonzero(np.isin(self.encoding_.names, wanted))
 
-    def _fit_surface(self, rows: Rows, scale: DoseScale) -> Floats:
+    def _fit_surface(self, rows: Rows, scale: Scale) -> Floats:
         """Returns the inputs of the fitted rows."""
         controlled = np.arange(rows.inputs.shape[1] * (self.adjust != "weights"))
         modifiers = self._modifier_columns()
@@ -213,7 +214,9 @@ class DoseResponse(Estimator):
                 f"This fit has {width:,} coefficients, and the limit for these rows is {most:,}. "
                 "Lower the degree, name fewer modifiers, or set no degree."
             )
-        self._surface = Surface.fit(Layout(*lines, Polynomials(scale, self.degree)), rows)
+        self._surface = Surface.fit(
+            Layout(*lines, Polynomials(rows.doses.min(), rows.doses.max(), self.degree)), rows
+        )
         return rows.inputs
 
     def _average(self, inputs: Floats, shares: Floats, blocks: Ints) -> None:

@@ -54,4 +54,4 @@ def penalties(gram: Gram, prior: Prior) -> Floats:
             typical = np.bincount(family) / np.bincount(family, 1 / variances)
             variances = (squares + POOLING * typical[family]) / (counts + POOLING)
         penalty = np.clip(noise / variances[group] * shrunk, least, 1e6 * gram.weight)
-    return penalty
+    return np.asarray(penalty)

@@ -7,6 +7,7 @@ from numpy.polynomial.legendre import legvander
 
 from clipsize.arrays import Floats, Ints
 from clipsize_training.effects.evidence import FREE, Prior, penalties
+from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.splines import WAVES, spline_terms
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
@@ -24,13 +25,15 @@ LINE, CURVE, WAVE, STEP, PRODUCT, SURFACE = range(6)
 class Expansion:
     """A constant, each feature standardised, splines of some, steps, and products of some pairs.
 
-    Curves and products use a softened feature, asinh((x − median)/spread) mapped onto [−1, 1] and held
-    there, so that neither a heavy tail nor a new row far from the data can make them explode.
+    Curves and products use the features on their `soft` scale, so a new row far from the data cannot
+    make them explode. Lines are held at a whole range beyond the data.
     """
 
     mean: Floats
     scale: Floats
-    quantiles: Floats  # least, 10%, median, 90%, greatest
+    least: Floats
+    greatest: Floats
+    soft: Scale
     curved: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     stepped: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     thresholds: Floats = field(default_factory=lambda: np.zeros(0))
@@ -38,17 +41,18 @@ class Expansion:
 
     @classmethod
     def linear(cls, features: Floats) -> "Expansion":
-        quantiles = np.quantile(_thinned(features), [0, 0.1, 0.5, 0.9, 1], axis=0)
-        quantiles[0], quantiles[-1] = features.min(axis=0), features.max(axis=0)
-        scale = np.where(quantiles[-1] > quantiles[0], features.std(axis=0), 1.0)
-        return cls(features.mean(axis=0), scale, quantiles)
+        least, greatest = features.min(axis=0), features.max(axis=0)
+        scale = np.where(greatest > least, features.std(axis=0), np.inf)
+        return cls(
+            features.mean(axis=0), scale, least, greatest, Scale.of(_thinned(features), straightness=2)
+        )
 
     @classmethod
     def screened(cls, features: Floats, outcome: Floats) -> "Expansion":
         """Add curves to a linear fit of an outcome of unit variance, then steps, then products."""
         lines = cls.linear(features)
         features, outcome = _thinned(features), _thinned(outcome)
-        soft = lines._softened(features, np.arange(features.shape[1]))
+        soft = lines.soft(features)
         soft -= soft.mean(axis=0)
 
         residuals, strength = lines._try(features, outcome)
@@ -93,13 +97,13 @@ class Expansion:
         return Prior(np.repeat(np.arange(len(widths)), widths), np.repeat(families, widths))
 
     def columns(self, features: Floats) -> Floats:
-        least, greatest = self.quantiles[[0, -1]]
-        lines = (np.clip(features, 2 * least - greatest, 2 * greatest - least) - self.mean) / self.scale
+        reach = self.greatest - self.least
+        lines = (np.clip(features, self.least - reach, self.greatest + reach) - self.mean) / self.scale
         used, places = np.unique(np.r_[self.curved, self.pairs.ravel()], return_inverse=True)
-        soft = self._softened(features, used).T
+        soft = self.soft[used](features[:, used]).T
         terms = spline_terms(soft[places[: len(self.curved)]]).swapaxes(0, 1)
         curves = [part.reshape(-1, len(features)) for part in (terms[:, :2], terms[:, 2:])]
-        soft = soft - self._softened(self.mean[None], used).T
+        soft = soft - self.soft[used](self.mean[used])[:, None]
         first, second = places[len(self.curved) :].reshape(-1, 2).T
         steps = np.where(features[:, self.stepped] > self.thresholds, 1.0, -1.0)
         products = 4 * soft[first] * soft[second]
@@ -107,13 +111,6 @@ class Expansion:
         aa, bb = 3 * a * a - 0.7, 3 * b * b - 0.7
         surfaces = np.stack([2 * aa * b, 2 * a * bb, aa * bb], axis=1).reshape(-1, len(features))
         return np.vstack([np.ones(len(features)), lines.T, *curves, steps.T, products, surfaces]).T
-
-    def _softened(self, features: Floats, which: Ints) -> Floats:
-        least, low, median, high, greatest = self.quantiles[:, which]
-        spread = np.where(high > low, high - low, self.scale[which])
-        start, end = np.arcsinh((least - median) / spread), np.arcsinh((greatest - median) / spread)
-        share = (np.arcsinh((features[:, which] - median) / spread) - start) / np.maximum(end - start, 1e-9)
-        return np.clip(2 * share - 1, -1, 1)
 
     def _try(self, features: Floats, outcome: Floats) -> tuple[Floats, Floats]:
         """The residuals of a fit, and the variance of each feature's own part in it."""

@@ -99,7 +99,7 @@ def _is_categorical(values: Data) -> bool:
 
 def named(wanted: Sequence[str | int], names: Sequence[str], role: str) -> list[str]:
     """Features that are given by name or by position, by name."""
-    known = {**dict(enumerate(names)), **{name: name for name in names}}
+    known: dict[str | int, str] = {key: name for place, name in enumerate(names) for key in (place, name)}
     if unknown := [name for name in wanted if name not in known]:
         raise ClipsizeError(f"{unknown[0]!r} is in {role}, but the features are: {', '.join(names)}.")
     return [known[name] for name in wanted]

@@ -23,7 +23,7 @@ from clipsize_training.effects.propensity import (
     Propensity,
     refuse_separated,
 )
-from clipsize_training.effects.smooth_boost import SmoothBoost
+from clipsize_training.effects.smooth_boost import SmoothBoost, require_rows
 
 FEWEST_ROWS = 10  # in each arm
 RESAMPLE_ROWS, RESAMPLE_ARM_ROWS = 50_000, 1_000  # a refit needs no more than both of these
@@ -126,8 +126,10 @@ class MetaLearner(YesOrNo):
         if not self.resamples >= 2:
             raise ClipsizeError(f"resamples must be at least 2, not {self.resamples!r}.")
         for stale in ("_propensity", "_cross_fitted", "_refits"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._rows = self._sample(X, y, treatment, FEWEST_ROWS, self.categorical)
+        if self.base is None:
+            require_rows(self._rows.features)
         refuse_separated(self._rows)
         self._fit = self._learn(self._rows, np.ones(len(self._rows), bool))
         return self
@@ -172,7 +174,7 @@ class MetaLearner(YesOrNo):
         return outcomes
 
     def _regress(self, features: Floats, target: Floats, sample: Sample) -> Any:
-        if self.base is None:
+        if self.base is None or not features.shape[1]:
             return SmoothBoost.fit(features, target, sample.blocks, self.random_state)
         return clone(self.base).fit(features, target)
 

@@ -129,7 +129,7 @@ class PropensityMatching(YesOrNo):
         near = np.abs(pool[matches] - scores[:, None]) <= self._reach
         shares = near / np.maximum(near.sum(axis=1, keepdims=True), 1)
         imputed = np.where(near[:, 0], (shares * self._rows.outcome[arm][matches]).sum(axis=1), np.nan)
-        return imputed, np.bincount(matches.ravel(), shares.ravel(), len(pool))
+        return imputed, np.bincount(matches.ravel(), shares.ravel(), len(pool)).astype(float)
 
     def _estimate(self, target: Bools, weights: Floats) -> Estimate:
         """The mean effect on the target rows, with Abadie and Imbens's standard error.

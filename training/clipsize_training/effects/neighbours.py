@@ -32,7 +32,7 @@ def local_means(pool: Floats, values: Floats, queries: Floats, width: int) -> tu
 
     def window(places: Ints, rows: int) -> Floats:
         starts = np.clip(places - rows // 2, 0, len(pool) - rows)
-        return totals[starts + rows] - totals[starts]
+        return np.asarray(totals[starts + rows] - totals[starts])
 
     others = np.empty(len(pool))
     others[order] = (window(np.arange(len(pool)), width + 1) - values[order]) / width

@@ -16,7 +16,7 @@ from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
 from clipsize_training.regression.ridge import inverse
 
-LEAST_OVERLAP = 0.04
+LEAST_OVERLAP = 0.06
 ROWS_A_FEATURE = 5  # in the smaller arm; with fewer, a logit can separate arms that are alike
 NEWTON_STEPS = 50
 
@@ -39,7 +39,7 @@ class Logit:
 
     @classmethod
     def fit(cls, features: Floats, treated: Bools) -> "Logit":
-        mean = features.mean(axis=0)
+        mean = features[0] + (features - features[0]).mean(axis=0)  # exact for a constant column
         columns = _with_constant(features, mean)
         coefficients = np.r_[logit(treated.mean()), np.zeros(len(mean))]
         odds = np.full(len(treated), coefficients[0])
@@ -78,36 +78,38 @@ def _chance(columns: Floats, coefficients: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class FlexibleLogit:
-    """A logit on the features and on a held-out nonlinear guess at the treatment."""
+    """A logit on the features and on a held-out nonlinear guess at the treatment, if that has any skill."""
 
-    guess: SmoothBoost
+    guess: SmoothBoost | None
     linear: bool
     logit: Logit
 
     @classmethod
     def fit(cls, sample: Sample, seed: int) -> "FlexibleLogit":
-        guess = SmoothBoost.fit(sample.features, 1.0 * sample.treated, sample.blocks, seed)
+        guess = SmoothBoost.fit(sample.features, sample.treated.astype(float), sample.blocks, seed)
         linear = _fits_a_logit(sample)
-        columns = _stacked(guess.held_out, guess.centre, sample.features, linear)
-        return cls(guess, linear, Logit.fit(columns, sample.treated))
+        columns = sample.features if linear else sample.features[:, :0]
+        if np.mean((sample.treated - guess.held_out) ** 2) >= sample.treated.var():
+            return cls(None, linear, Logit.fit(columns, sample.treated))
+        return cls(guess, linear, Logit.fit(np.c_[columns, _odds(guess.held_out, guess)], sample.treated))
 
     @property
     def scores(self) -> Floats:
         return self.logit.scores
 
     def predict(self, features: Floats) -> Floats:
-        return self.logit.predict(
-            _stacked(self.guess.predict(features), self.guess.centre, features, self.linear)
-        )
+        columns = features if self.linear else features[:, :0]
+        if self.guess is not None:
+            columns = np.c_[columns, _odds(self.guess.predict(features), self.guess)]
+        return self.logit.predict(columns)
 
 
-def _stacked(guesses: Floats, share: float, features: Floats, linear: bool) -> Floats:
-    odds = logit(np.clip(guesses, share / 20, 1 - (1 - share) / 20))
-    return np.column_stack([odds, features if linear else guesses])
+def _odds(chances: Floats, guess: SmoothBoost) -> Floats:
+    return np.asarray(logit(np.clip(chances, guess.centre / 20, 1 - (1 - guess.centre) / 20)))
 
 
 def _fits_a_logit(sample: Sample) -> bool:
-    return sample.smaller_arm >= ROWS_A_FEATURE * (sample.features.shape[1] + 1)
+    return sample.smaller_arm >= ROWS_A_FEATURE * (len(sample.names) + 1)
 
 
 @dataclass(frozen=True)

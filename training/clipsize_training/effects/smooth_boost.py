@@ -8,6 +8,7 @@ import lightgbm
 import numpy as np
 
 from clipsize.arrays import Floats, Ints
+from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import folds_of
 from clipsize_training.effects.evidence import penalties
 from clipsize_training.effects.expansion import Expansion
@@ -17,6 +18,7 @@ from clipsize_training.regression.ridge import ridge
 
 CHUNK_ROWS = 2048
 MANY_ROWS = 5_000
+ROWS_A_COLUMN = 3
 MOST_TREES, PATIENCE = 300, 5
 LEAST_GAIN = 0.002  # of the held-out error, over PATIENCE trees
 
@@ -132,6 +134,16 @@ class SmoothBoost:
     def predict(self, features: Floats) -> Floats:
         smooth, trees = self.parts(features)
         return smooth + trees
+
+
+def require_rows(features: Floats) -> None:
+    """With fewer, the ridge can fit the noise, and then believes that there is none."""
+    rows, width = features.shape
+    if rows < ROWS_A_COLUMN * width:
+        raise ClipsizeError(
+            f"The features make {width:,} columns, which need {ROWS_A_COLUMN * width:,} rows, and there are "
+            f"{rows:,}. Use fewer features or categories."
+        )
 
 
 def _chunks(rows: Ints) -> list[Ints]:

@@ -56,7 +56,7 @@ class Lines:
 
     def in_units(self, width: int) -> Floats:
         """Row j holds column j's coefficients of 1 and of each of `width` inputs."""
-        mapping = np.eye(width + 1)[np.r_[0, self.which + 1]] / np.r_[1, self.scale][:, None]
+        mapping: Floats = np.eye(width + 1)[np.r_[0, self.which + 1]] / np.r_[1, self.scale][:, None]
         mapping[1:, 0] = -self.mean / self.scale
         return mapping
 
