@@ -163,7 +163,11 @@ def test_a_column_of_numbers_never_turns_to_text_in_silence(text, message, save)
 
 
 def test_parquet_is_read_in_numbered_batches_of_the_kinds_asked(tmp_path):
-    other = EXPECTED.cast({"name": pl.Categorical, "x": pl.Float32, "n": pl.Float64}).rename(str.upper)
+    other = (
+        EXPECTED.with_columns(pl.col("name") + " ")
+        .cast({"name": pl.Categorical, "x": pl.Float32, "n": pl.Float64})
+        .rename(str.upper)
+    )
     other.with_columns(
         pl.col("TIME").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ms")
     ).write_parquet(tmp_path / "t[1]")

@@ -76,11 +76,16 @@ def _cell_batches(header: Header, kinds: Mapping[int, Kind], block_bytes: int) -
         step = max(block_bytes // (2 * max(len(kinds), 16)), 1)
         for start in range(0, height, step):
             batch = table.slice(start, step).select(pl.nth(i).alias(str(i)) for i in kinds).collect()
-            texts = [
-                str(i) for i, kind in kinds.items() if kind == "text" and batch[str(i)].dtype == pl.String
-            ]
+            texts = [str(i) for i, kind in kinds.items() if kind == "text" and _is_untrimmed(batch[str(i)])]
             rows = pl.int_range(start + 1, start + 1 + batch.height).alias(ROW)
             yield batch.with_columns(trimmed(pl.col(texts)), rows)
+
+
+def _is_untrimmed(cells: pl.Series) -> bool:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    distinct = cells.unique().cast(pl.String).to_frame()
+    return not distinct.equals(distinct.select(trimmed(pl.first())))
 
 
 def _first_guess(header: Header, position: int) -> Kind:
