@@ -52,7 +52,7 @@ def backtest(
 
     from clipsize_training.evaluate.backtest import DRIFT, Setup, run_backtest, walk_forward
     from clipsize_training.evaluate.history import History
-    from clipsize_training.evaluate.summary import describe
+    from clipsize_training.evaluate.summary import describe_backtest
     from clipsize_training.fit.lessons import TooLittleData
     from clipsize_training.fit.settings import Settings
     from clipsize_training.orders.dataset import open_dataset
@@ -82,7 +82,7 @@ def backtest(
     if results and as_json:
         print_json({"backtests": results, "refused": refused})
     elif results:
-        print("\n\n".join(map(describe, results)))
+        print("\n\n".join(map(describe_backtest, results)))
     if results and plot:
         from clipsize_training.report.backtest_chart import HEIGHT, draw_backtests
         from clipsize_training.report.canvas import save

@@ -28,8 +28,8 @@ def report(
     """Write one page on whether the models of these files' symbols are fit to go live."""
     from clipsize.atomic import replacing
     from clipsize_training.evaluate.backtest import Setup
+    from clipsize_training.evaluate.pairing import models_with_data
     from clipsize_training.report.page import chapter, render
-    from clipsize_training.report.pairing import models_with_data
     from clipsize_training.report.review import review
 
     setup = Setup(fee_bps, forecast, edge_bps, lot_size, max_size)

@@ -64,22 +64,20 @@ def curve_se_bps(model: Model, curve: Curve | None, books: Books, size: Floats) 
     return errors
 
 
-def predicted_cost_bps(model: Model, cost: str, books: Books, size: Floats) -> Floats:
-    """Never negative; and beyond the learned exit's sizes, no less than walking the other side now."""
-    learned = np.maximum(curve_bps(model, model.curves.get(cost), books, size), 0)
-    if cost != "exit":
-        return learned
-    beyond = np.abs(size) > (model.exit.max_size if model.exit else 0)
-    return np.where(beyond, np.maximum(learned, walk_costs(books.bids, books.asks, -size)), learned)
+def testable(model: Model, cost: str) -> pl.Expr:
+    """The rows that record this cost. An exit beyond the learned sizes is walked, not predicted."""
+    largest = np.inf if cost != "exit" else model.exit.max_size if model.exit else 0
+    return pl.col(f"{cost}_bps").is_not_null() & pl.col("size").abs().is_between(0, largest, closed="right")
 
 
 def cost_by_size(model: Model, cost: str, rows: pl.DataFrame, horizon_ns: int) -> list[CostBin]:
     """From the rows of an order table that record this cost, in bins of equal count, smallest first."""
-    rows = rows.filter(pl.col(f"{cost}_bps").is_not_null() & (pl.col("size") != 0))
+    rows = rows.filter(testable(model, cost))
     if rows.height < ROWS_A_BIN:
         return []
     books, size, realised = books_for(model, rows), rows["size"].to_numpy(), rows[f"{cost}_bps"].to_numpy()
-    predicted, entry = predicted_cost_bps(model, cost, books, size), walk_costs(books.bids, books.asks, size)
+    predicted = np.maximum(curve_bps(model, model.curves.get(cost), books, size), 0)
+    entry = walk_costs(books.bids, books.asks, size)
     period = rows["time"].to_physical().to_numpy() // horizon_ns
     bins = []
     by_size = np.argsort(np.abs(size), kind="stable")

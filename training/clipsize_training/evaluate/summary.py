@@ -1,4 +1,4 @@
-"""A backtest in words and as a table, for the terminal and the report alike."""
+"""Backtests and estimates in words and as tables, for the terminal and the report alike."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from textwrap import fill
 
 from clipsize_training.evaluate.backtest import Backtest
 from clipsize_training.evaluate.bootstrap import Interval
+from clipsize_training.evaluate.off_policy import GAPS, Estimate
 from clipsize_training.evaluate.scores import Score
 from clipsize_training.evaluate.strategies import OURS, TITLES
 from clipsize_training.orders.timing import spell_duration
@@ -63,10 +64,32 @@ def score_table(result: Backtest) -> list[dict[str, str]]:
     return [row(score) for score in result.strategies]
 
 
-def describe(result: Backtest) -> str:
+def describe_backtest(result: Backtest) -> str:
     heading = f"{result.symbol}, held for {spell_duration(result.horizon_ms * 10**6)}"
     paragraphs = [heading, aligned(score_table(result)), fill(conditions(result), WIDTH)]
     return "\n\n".join([*paragraphs, bullets(result.notes)])
+
+
+def describe_estimate(result: Estimate) -> str:
+    amounts = {
+        "new model": result.profit,
+        "  where the log has evidence": result.profit_with_evidence,
+        "logged orders": result.logged_profit,
+        "gain": result.gain,
+    }
+    table = [
+        {"": name, "profit": amount(found.total), "95% interval": span(found.interval)}
+        for name, found in amounts.items()
+    ]
+    notes = [f"The new model itself expects {amount(result.predicted_profit)}."]
+    notes += [
+        f"No evidence for {gap.decisions:,} of its orders (median size {amount(gap.median_size)}, counted as "
+        f"{amount(gap.profit)}): {GAPS[gap.reason]}."
+        for gap in result.no_evidence
+    ]
+    notes += [f"Left out: {count:,}, {why.replace('_', ' ')}." for why, count in result.left_out.items()]
+    heading = f"{result.model} would send {result.orders:,} orders on {result.decisions:,} logged decisions."
+    return "\n\n".join([heading, aligned(table), bullets(notes)])
 
 
 def aligned(table: Sequence[Mapping[str, str]]) -> str:

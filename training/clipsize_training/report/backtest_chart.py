@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter
 
 from clipsize_training.evaluate.backtest import Backtest
 from clipsize_training.evaluate.strategies import OURS, TITLES
+from clipsize_training.evaluate.summary import amount
 from clipsize_training.report.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE
 
 HEIGHT = 3.2
@@ -52,7 +53,7 @@ def _draw_totals(result: Backtest, axes: Axes) -> None:
         if score.profit_interval:
             axes.plot(score.profit_interval, [place, place], color=INK, linewidth=1)
         if score.profit < low:
-            axes.annotate(f"{score.profit:,.6g}", (0, place), (4, 0), textcoords="offset points", va="center")
+            axes.annotate(amount(score.profit), (0, place), (4, 0), textcoords="offset points", va="center")
     axes.set_yticks(range(len(result.strategies)), [TITLES[score.strategy] for score in result.strategies])
     axes.axvline(0, color=GREY, linewidth=0.8)
     axes.set_xlim(low, high)

@@ -5,6 +5,7 @@ import warnings
 from base64 import b64encode
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -13,7 +14,7 @@ from clipsize.atomic import replacing
 
 INK, GREY, BLUE, ORANGE, GREEN, PURPLE = "#1c2430", "#8a94a3", "#1f63c6", "#d9730d", "#1e8a5a", "#8a4fbf"
 Drawing = Callable[[Figure], None]
-_STYLE = {
+_STYLE: dict[Any, object] = {
     "text.parse_math": False,  # names come from users' files
     "svg.fonttype": "none",
     "svg.hashsalt": "clipsize",

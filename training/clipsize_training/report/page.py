@@ -33,11 +33,7 @@ CURVES = (
     "The bars count the rows of each size in this data."
 )
 COSTS = "Means over rows of about one size. Where the realised cost lies above the line, the model is stale."
-IMPORTANCE = (
-    "{outcome}. Left: each input's Shapley share of the squared error (bps²) that the model removes. "
-    "Right, where the backtest refitted: how much a model of the first 60% of the data loses when an input "
-    "is shuffled, on those rows and on later ones."
-)
+IMPORTANCE = "The inputs of the model's {outcome}, the most important first."
 GRAPH = "An arrow means that one series' past helps to predict another, given all the others."
 
 
@@ -64,7 +60,7 @@ class Chapter:
 def chapter(review: Review, dataset: Dataset) -> Chapter:
     model, table = review.model, review.history.table
     horizon = spell_duration(table.timing.horizon_ns)
-    outcomes = [name for name in ("exit", "slippage") if name in model.curves]
+    outcomes: list[str] = [name for name in ("exit", "slippage") if name in model.curves]
     outcomes += ["drift"] * bool(model.drift and model.drift.weight)
     alone = replace(
         dataset, tables=(table,), tapes={s: t for s, t in dataset.tapes.items() if s == table.symbol}
@@ -83,9 +79,7 @@ def chapter(review: Review, dataset: Dataset) -> Chapter:
             for result in review.backtests
         ],
         importance=[
-            _picture(
-                IMPORTANCE.format(outcome=name.capitalize()), partial(_draw_importance, review, name), 3.6
-            )
+            _picture(IMPORTANCE.format(outcome=name), partial(_draw_importance, review, name), 3.6)
             for name in outcomes
         ]
         or [Picture("the model has no cost curve and no forecast.")],

@@ -8,7 +8,7 @@ import polars as pl
 
 from clipsize.model import Model
 from clipsize_training.evaluate.backtest import DRIFT, Backtest, Fold, Setup, run_backtest, walk_forward
-from clipsize_training.evaluate.costs import COSTS, ROWS_A_BIN, CostBin, books_for, cost_by_size
+from clipsize_training.evaluate.costs import COSTS, ROWS_A_BIN, CostBin, books_for, cost_by_size, testable
 from clipsize_training.evaluate.history import Habits, History, sample_rows
 from clipsize_training.fit.findings import Findings
 from clipsize_training.fit.lessons import TooLittleData
@@ -69,7 +69,7 @@ def review(model: Model, history: History, setup: Setup) -> Review:
 
 def _check(model: Model, history: History, cost: str, unseen_ns: int) -> CostCheck:
     """On later rows alone where there are enough: a change in the market would drown among the old ones."""
-    table, recorded = history.table, pl.col(f"{cost}_bps").is_not_null()
+    table, recorded = history.table, testable(model, cost)
     later = sample_rows(table, recorded & (pl.col("time").to_physical() > unseen_ns))
     unseen = later.height >= ROWS_A_BIN
     rows = later if unseen else sample_rows(table, recorded)

@@ -61,7 +61,7 @@ def draw_curves(review: Review, figure: Figure) -> None:
         if (answer := sizer.size(request | {"forecast_bps": forecast_bps})).side == "buy":
             profits.plot(float(answer.size), answer.expected_profit, "o", color=colour)
     profits.set(title="Profit, and the size chosen", ylabel="money")
-    profits.legend(loc="upper left")
+    profits.legend(loc="lower left")
 
     for top in axes[0]:
         top.axhline(0, color=GREY, linewidth=0.6)

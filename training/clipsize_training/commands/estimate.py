@@ -1,0 +1,46 @@
+"""`clipsize estimate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clipsize.commands.output import JsonFlag, print_json, say
+from clipsize.errors import ClipsizeError
+from clipsize_training.commands.options import FormatName, Symbol
+
+
+def estimate(
+    files: Annotated[
+        list[Path],
+        typer.Argument(metavar="FILE...", help="The decision log, your fills, and recorded books."),
+    ],
+    models: Annotated[Path, typer.Option(metavar="DIR", help="The folder of the new models.")],
+    name: Annotated[str | None, typer.Option(help="Estimate this model only.")] = None,
+    symbol: Symbol = None,
+    format_name: FormatName = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Estimate what a new model would have made of the logged decisions, before it goes live."""
+    from clipsize_training.evaluate.off_policy import estimate_profit
+    from clipsize_training.evaluate.pairing import models_with_data
+    from clipsize_training.evaluate.summary import describe_estimate
+    from clipsize_training.market.files import list_files
+    from clipsize_training.orders.own_orders import split_own_files
+
+    logs, _, others = split_own_files(list_files(files))
+    if not (logs and others):
+        raise ClipsizeError("Give the folder of `clipsize serve --log`, your fills, and the recorded books.")
+    estimates = []
+    for model, history, dataset in models_with_data(models, name, files, symbol, format_name):
+        assert dataset.own_orders is not None
+        if history.table.symbol in dataset.own_orders["symbol"]:
+            estimates.append(estimate_profit(model, history.table.symbol, logs, dataset.own_orders))
+        else:
+            say(f"No logged order for {history.table.symbol} has a fill.")
+    if not estimates:
+        raise ClipsizeError(f"No model in {models} is for a symbol that has logged orders with fills.")
+    if as_json:
+        print_json({"estimates": estimates})
+    else:
+        print("\n\n".join(map(describe_estimate, estimates)))
