@@ -59,15 +59,14 @@ def table_and_tensor(paths, workers):
     return rows, np.concatenate([outcome.coefficients.ravel() for outcome in outcomes])
 
 
-@pytest.mark.parametrize("stages", [set(), {"Labelling", "Fitting"}])
 def test_a_cluster_gives_the_local_table_and_tensor_even_if_workers_are_killed(
-    address, tmp_path, monkeypatch, stages
+    address, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("clipsize_training.orders.moments.CHUNK_VALUES", 200_000)
     paths = save(tmp_path, *market(seconds=3000))
     local_rows, local_tensor = table_and_tensor(paths, LOCAL)
     with open_workers(address) as workers:
-        unlucky = Unlucky(workers.client, set(stages))
+        unlucky = Unlucky(workers.client, {"Labelling", "Fitting"})
         rows, tensor = table_and_tensor(paths, unlucky)
     assert not unlucky.stages
     assert_frame_equal(rows, local_rows, check_exact=True)

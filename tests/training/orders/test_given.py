@@ -57,6 +57,11 @@ def test_own_orders_join_public_data_in_time_order(table):
     assert dataset.counts.dropped["no_label"] == 1
 
 
+def test_tables_that_teach_different_outcomes_of_the_same_orders_are_both_kept(table):
+    rows, _ = table(OWN.rename({"move_bps": "exit_bps"}), OWN.rename({"move_bps": "slippage_bps"}))
+    assert (rows["exit_bps"].count(), rows["slippage_bps"].count()) == (3, 3)
+
+
 def test_two_equal_orders_in_one_table_are_two(table):
     assert table(pl.concat([OWN, OWN]), OWN[:2])[0].height == 6
 

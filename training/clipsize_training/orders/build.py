@@ -19,7 +19,7 @@ from clipsize_training.orders.pieces import Piece, Span, cut_times, sources_over
 from clipsize_training.orders.public_orders import public_orders
 from clipsize_training.orders.replay import largest_replay
 from clipsize_training.orders.spool import Recording
-from clipsize_training.orders.table import ORDER_COLUMNS, OrderTable, Part, write_part
+from clipsize_training.orders.table import LABELS, ORDER_COLUMNS, OrderTable, Part, write_part
 from clipsize_training.orders.tape import Tape
 from clipsize_training.orders.timing import Timing
 from clipsize_training.workers import Workers
@@ -119,7 +119,7 @@ def _each_once(rows: pl.DataFrame) -> tuple[pl.DataFrame, Counts]:
     """Without the rows that an earlier source also has. A source's own repeats are distinct orders."""
     if rows["source"].n_unique() == 1:
         return rows, Counts()
-    row = ("time", "size", "bid_price_1", "ask_price_1", "move_bps")
+    row = ("time", "size", "bid_price_1", "ask_price_1", *LABELS)
     occurrence = pl.col("time").cum_count().over("source", *row)
     is_first = rows.with_columns(occurrence=occurrence).select(
         pl.struct(*row, "occurrence").is_first_distinct()
