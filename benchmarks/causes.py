@@ -43,7 +43,7 @@ def _against_statsmodels(values: Floats, held_to_targets: bool) -> Iterator[Figu
     }
     for job in jobs.values():
         job()
-    timings, scale = paired(jobs, rounds=5), len(pairs) / PAIRS_TIMED
+    timings, scale = paired(jobs, rounds=3), len(pairs) / PAIRS_TIMED
     for ours, theirs, target in (
         ("pairwise", "their F", 100),
         ("conditional", "their F", 100),

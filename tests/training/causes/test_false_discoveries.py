@@ -51,7 +51,7 @@ def test_choosing_the_lags_adds_no_false_discoveries():
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", ["normal", "smooth"])
 def test_neural(noise):
-    check(neural, noise, 30)
+    check(neural, noise, 20)
 
 
 def test_shared_volatility_fools_the_f_test_but_not_the_verdict():

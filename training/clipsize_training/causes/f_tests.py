@@ -10,23 +10,22 @@ from typing import Any
 import numpy as np
 from scipy.special import fdtrc
 
-from clipsize.arrays import Floats, Ints
+from clipsize.arrays import Bools, Floats, Ints
 from clipsize_training.causes.cautions import all_warnings
 from clipsize_training.causes.lagged import RIDGE, Lagged, Regression, lagged
 from clipsize_training.causes.result import Causes, every_edge
 from clipsize_training.causes.series import Series, as_series, with_gaps_filled
-from clipsize_training.causes.significance import check_settings, variance_inflation
+from clipsize_training.causes.significance import check_settings
 from clipsize_training.causes.sparse import LONGEST_CHOSEN_LAG, add_causes, choose_lags, sparse_fit
 
 
 @dataclass(frozen=True)
 class FTests:
-    """Matrices [cause, effect], and the regressions whose errors show how volatility is shared."""
+    """Matrices [cause, effect]."""
 
     f: Floats
     freedom: Ints
     lags: Ints
-    fits: list[Regression]
 
 
 def granger(
@@ -48,10 +47,8 @@ def granger(
     lags = lags or choose_lags(series, terms_per_lag)
     moments = lagged(series.values, lags, terms_per_lag * lags)
     if not conditional:
-        own = [moments.regress(effect, terms) for effect, terms in enumerate(moments.blocks)]
-        return _causes("granger", series, moments, _given_fits(moments, own), alpha)
-    tests = _given_all(moments)
-    redundant = (np.diag(tests.fits[0].inverse) * moments.rows > 1e10).reshape(lags, -1).any(axis=0)
+        return _causes("granger", series, moments, _given_fits(moments, moments.own_fits), alpha)
+    tests, redundant = _given_all(moments)
     if redundant.any():
         series = series.warned(
             f"Exact combinations of one another: {', '.join(np.array(series.distinct_names)[redundant])}. "
@@ -66,26 +63,25 @@ def lasso(data: Any, lags: int | None = None, *, alpha: float = 0.05, time: str 
     series = with_gaps_filled(as_series(data, time), lags or LONGEST_CHOSEN_LAG // 4)
     lags = lags or choose_lags(series, 1 + len(series.values) // 10)
     moments = lagged(series.values, lags, 3 * lags)
-    sparse = sparse_fit(moments, min(0.01, 0.1 / moments.blocks.size))
-    return _causes("lasso", series, moments, _given_fits(moments, sparse.fits), alpha)
+    fits = sparse_fit(moments, min(0.01, 0.1 / moments.blocks.size))
+    return _causes("lasso", series, moments, _given_fits(moments, fits), alpha)
 
 
-def _given_all(moments: Lagged) -> FTests:
-    """Every effect has the same terms, so one factorisation serves all pairs.
+def _given_all(moments: Lagged) -> tuple[FTests, Bools]:
+    """The tests, and which series have a term that is an exact combination of other terms.
 
-    With the Gram matrix's inverse as WᵀW and z = W·Xᵀy, a cause lowers the error by the square of z's
-    projection on its own columns of W.
+    Every effect has the same terms, so one factorisation serves all pairs. With the Gram matrix's inverse as
+    WᵀW and z = W·Xᵀy, a cause lowers the error by the square of z's projection on its own columns of W.
     """
     count, gram, blocks = moments.count, moments.gram, moments.blocks - moments.count
     root = np.linalg.inv(np.linalg.cholesky(gram[count:, count:]))
     explained = root @ gram[count:, :count]
     errors = np.maximum(np.diag(gram)[:count] - (explained**2).sum(axis=0), RIDGE * moments.rows)
     gains = ((np.linalg.qr(root.T[blocks].mT).Q.mT @ explained) ** 2).sum(axis=1)
-    freedom, inverse, coefficients = moments.rows - blocks.size - 1, root.T @ root, root.T @ explained
-    strongest = (coefficients**2 / np.diag(inverse)[:, None])[blocks].argmax(axis=1) + 1
-    terms = np.arange(count, len(gram))
-    fits = [Regression(terms, coefficients[:, i], inverse, errors[i], freedom) for i in range(count)]
-    return FTests(gains / moments.lags / (errors / freedom), np.full(gains.shape, freedom), strongest, fits)
+    freedom, variances = np.full(gains.shape, moments.rows - blocks.size - 1), (root**2).sum(axis=0)
+    strongest = ((root.T @ explained) ** 2 / variances[:, None])[blocks].argmax(axis=1) + 1
+    redundant = variances[blocks].max(axis=1) * moments.rows > 0.01 / RIDGE
+    return FTests(gains / moments.lags / (errors / freedom), freedom, strongest), redundant
 
 
 def _given_fits(moments: Lagged, fits: list[Regression]) -> FTests:
@@ -102,11 +98,11 @@ def _given_fits(moments: Lagged, fits: list[Regression]) -> FTests:
             added = add_causes(moments, effect, given, moments.blocks[causes])
             f[causes, effect], lags[causes, effect] = added.f, added.lags
             freedom[causes, effect] = added.freedom
-    return FTests(f, freedom, lags, fits)
+    return FTests(f, freedom, lags)
 
 
 def _causes(method: str, series: Series, moments: Lagged, tests: FTests, alpha: float) -> Causes:
-    inflation = variance_inflation(moments.shocks(tests.fits), moments.lags)[1:].mean(axis=0)
+    inflation = moments.inflation[1:].mean(axis=0)
     edges = every_edge(
         series,
         alpha,

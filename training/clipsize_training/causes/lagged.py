@@ -6,12 +6,14 @@ effects, and the rest are the *terms* that may explain them. Every regression ha
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from clipsize.arrays import Floats, Ints
 from clipsize.errors import ClipsizeError
 from clipsize_training.causes.series import complete_steps
+from clipsize_training.causes.significance import variance_inflation
 
 MAX_COLUMNS = 6_000
 SPARE_ROWS = 10
@@ -52,7 +54,7 @@ class Lagged:
     def rows(self) -> int:
         return len(self.steps)
 
-    @property
+    @cached_property
     def blocks(self) -> Ints:
         """The terms of each series, as [series, lag − 1]."""
         return np.arange(self.count, len(self.gram)).reshape(self.lags, self.count).T
@@ -62,6 +64,16 @@ class Lagged:
         explained = root @ self.gram[terms, effect]
         error = max(self.gram[effect, effect] - explained @ explained, RIDGE * self.rows)
         return Regression(terms, explained @ root, root.T @ root, error, self.rows - len(terms) - 1)
+
+    @cached_property
+    def own_fits(self) -> list[Regression]:
+        """Each series on its own lags alone."""
+        return [self.regress(effect, terms) for effect, terms in enumerate(self.blocks)]
+
+    @cached_property
+    def inflation(self) -> Floats:
+        """From the errors of the own fits: a larger fit would bend to the wild rows, and hide them."""
+        return variance_inflation(self.shocks(self.own_fits), self.lags)
 
     def shocks(self, fits: list[Regression]) -> Floats:
         """Each series less its fit, as [series, step]; zero at the steps that were not used."""

@@ -11,7 +11,7 @@ from clipsize_training.causes.lagged import lagged
 from clipsize_training.causes.result import Causes, Edge
 from clipsize_training.causes.series import as_series
 from clipsize_training.causes.significance import check_settings, variance_inflation
-from clipsize_training.causes.sparse import choose_lags, sparse_fit
+from clipsize_training.causes.sparse import choose_lags, robust_f, sparse_fit
 
 MAX_SERIES = 100
 
@@ -33,19 +33,21 @@ def graph(data: Any, lags: int | None = None, *, alpha: float = 0.01, time: str 
     lags = lags or choose_lags(series, 1 + count // 10)
     moments = lagged(series.values, lags, 3 * lags)
     tests = count * (count - 1) * (lags + 0.5)
-    sparse = sparse_fit(moments, alpha / tests)
+    fits = sparse_fit(moments, alpha / tests)
 
     links, edges = [], {}
-    for effect, fit in enumerate(sparse.fits):
-        found = zip(fit.terms.tolist(), fit.coefficients, fit.f_to_drop, sparse.robust_f(effect), strict=True)
-        for term, coefficient, f, robust_f in found:
+    for effect, fit in enumerate(fits):
+        found = zip(
+            fit.terms.tolist(), fit.coefficients, fit.f_to_drop, robust_f(moments, effect, fit), strict=True
+        )
+        for term, coefficient, f, robust in found:
             lag, cause = divmod(term, count)
-            p_value, robust_p_value = fdtrc(1, fit.freedom, [f, robust_f]).tolist()
+            p_value, robust_p_value = fdtrc(1, fit.freedom, [f, robust]).tolist()
             if cause != effect and (q_value := robust_p_value * tests) <= alpha:
                 links.append(Link(cause, effect, lag, np.sign(coefficient) * f))
                 edges[links[-1]] = Edge(names[cause], names[effect], float(f), p_value, q_value, lag, True)
 
-    shocks = moments.shocks(sparse.fits)
+    shocks = moments.shocks(fits)
     shocks /= np.maximum(np.linalg.norm(shocks, axis=1, keepdims=True), np.finfo(float).tiny)
     correlations = shocks @ shocks.T
     chi_squared = moments.rows * correlations**2

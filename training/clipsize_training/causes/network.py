@@ -76,7 +76,7 @@ def neural(
         )
     # The networks learn what a series' own linear past leaves over, which is all that a cause can add.
     moments = lagged(series.values, lags, MIN_ROWS + 2 * lags)
-    shocks = moments.shocks([moments.regress(i, own) for i, own in enumerate(moments.blocks)])
+    shocks = moments.shocks(moments.own_fits)
     targets, values = _tamed(shocks[:, moments.steps]), _tamed(series.values)
     past = np.hstack([values[moments.steps - lag] for lag in range(1, lags + 1)])
 

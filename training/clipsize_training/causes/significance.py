@@ -29,8 +29,8 @@ def variance_inflation(shocks: Floats, lags: int, correlations: Floats | None = 
 
     Classical tests assume that the size of one series' shock says nothing of another's, and markets break
     that. With shocks x and y of unit variance (zero where unknown), the true variance is higher by the factor
-    mean(x²·(y − r·x)²/(1 − h)²), kept at 1 or more. Here r is the correlation under test, unless a fit has
-    removed it already. The leverage h = x²/Σx² restores the error that r hides at a lone outlier (as HC3).
+    mean(x²·(y − r·x)²/(1 − h)²), kept at 1 or more. Here r is their correlation, which a caller may know
+    already. The leverage h = x²/Σx² restores the error that r hides at a lone outlier, as HC3 errors do.
     """
     units = shocks.astype(np.float32)  # twice as fast, and a variance needs few digits
     units /= np.maximum(np.sqrt(np.vecdot(units, units)), 1e-30)[:, None]
@@ -38,11 +38,10 @@ def variance_inflation(shocks: Floats, lags: int, correlations: Floats | None = 
     weights = 1 - shares
     np.divide(units, weights.clip(min=0.01, out=weights), out=weights)
     weights *= weights
-    sums = lagged_products(weights, shares, lags)
-    if correlations is not None:
-        sums += correlations**2 * np.vecdot(weights, shares)[:, None]
-        weights *= units
-        sums -= 2 * correlations * lagged_products(weights, units, lags)
+    r = lagged_products(units, units, lags) if correlations is None else correlations
+    sums = lagged_products(weights, shares, lags) + r**2 * np.vecdot(weights, shares)[:, None]
+    weights *= units
+    sums -= 2 * r * lagged_products(weights, units, lags)
     sums[0] = np.maximum(sums[0], sums[0].T)
     factors: Floats = np.maximum(np.count_nonzero(shocks.any(axis=0)) * sums, 1.0)
     return factors

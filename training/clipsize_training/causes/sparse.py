@@ -9,9 +9,9 @@ from scipy.special import fdtrc, fdtri
 from clipsize.arrays import Floats, Ints
 from clipsize_training.causes.lagged import MAX_COLUMNS, RIDGE, Lagged, Regression, lagged
 from clipsize_training.causes.series import Series, complete_steps
-from clipsize_training.causes.significance import variance_inflation
 
 LONGEST_CHOSEN_LAG = 12
+MOST_OFFERED = 250
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,9 @@ class Addition:
     lags: Ints
 
 
-@dataclass(frozen=True)
-class SparseFit:
-    fits: list[Regression]
-    inflation: Floats  # [lag, cause, effect]
-
-    def robust_f(self, effect: int) -> Floats:
-        fit = self.fits[effect]
-        return fit.f_to_drop / self.inflation[:, :, effect].ravel()[fit.terms]
+def robust_f(moments: Lagged, effect: int, fit: Regression) -> Floats:
+    """Each term's F, allowing for shared volatility."""
+    return fit.f_to_drop / moments.inflation[:, :, effect].ravel()[fit.terms]
 
 
 def add_causes(moments: Lagged, effect: int, given: Ints, blocks: Ints) -> Addition:
@@ -49,18 +44,12 @@ def add_causes(moments: Lagged, effect: int, given: Ints, blocks: Ints) -> Addit
     return Addition(gain / width / (error / freedom), freedom, strongest)
 
 
-def sparse_fit(moments: Lagged, level: float) -> SparseFit:
+def sparse_fit(moments: Lagged, level: float) -> list[Regression]:
     """Regress each series on its own lags and on the other terms that are significant at `level`.
 
     The lasso proposes terms, and stepwise tests settle them, since its shrinkage lets false ones in.
     """
-    proposals = [moments.regress(effect, _propose(moments, effect)) for effect in range(moments.count)]
-    inflation = variance_inflation(moments.shocks(proposals), moments.lags)
-    fits = [
-        _stepwise(moments, effect, proposal.terms, inflation[:, :, effect].ravel(), level)
-        for effect, proposal in enumerate(proposals)
-    ]
-    return SparseFit(fits, inflation)
+    return [_stepwise(moments, effect, _propose(moments, effect), level) for effect in range(moments.count)]
 
 
 def _most_terms(moments: Lagged) -> int:
@@ -76,32 +65,36 @@ def _propose(moments: Lagged, effect: int) -> Ints:
     from sklearn.linear_model import lars_path_gram
 
     count, own, room = moments.count, moments.blocks[effect], _most_terms(moments)
-    variance = moments.regress(effect, own).variance
+    variance = moments.own_fits[effect].variance
+    offered = moments.blocks.ravel()
+    if len(offered) > MOST_OFFERED:  # the solver copies its Gram matrix, so screen first
+        alone = add_causes(moments, effect, own, offered[:, None]).f
+        offered = np.union1d(own, offered[np.argsort(alone)[-MOST_OFFERED:]])
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it drops collinear terms
         _, support, _ = lars_path_gram(
-            moments.gram[count:, effect],
-            moments.gram[count:, count:],
+            moments.gram[offered, effect],
+            moments.gram[offered[:, None], offered],
             n_samples=moments.rows,
             alpha_min=np.sqrt(variance * np.log(moments.blocks.size) / moments.rows),
             max_iter=min(room - moments.lags, 100),
             method="lasso",
             return_path=False,
         )
-    terms = np.union1d(own, np.array(support, dtype=np.int64) + count)
+    terms = np.union1d(own, offered[support])
     added = add_causes(moments, effect, terms, moments.blocks)
     whole = np.union1d(terms, moments.blocks[fdtrc(moments.lags, added.freedom, added.f) < 0.01 / count])
     return whole if len(whole) <= room else terms
 
 
-def _stepwise(moments: Lagged, effect: int, terms: Ints, inflation: Floats, level: float) -> Regression:
+def _stepwise(moments: Lagged, effect: int, terms: Ints, level: float) -> Regression:
     """Drop the weakest term while it is not significant, else add the strongest while it is."""
-    seen = set()
+    seen, inflation = set(), moments.inflation[:, :, effect].ravel()
     while terms.tobytes() not in seen:
         seen.add(terms.tobytes())
         fit = moments.regress(effect, terms)
         critical = fdtri(1, fit.freedom, 1 - level)
-        kept = np.where(terms % moments.count == effect, np.inf, fit.f_to_drop / inflation[terms])
-        others = np.setdiff1d(moments.blocks, terms)
+        kept = np.where(terms % moments.count == effect, np.inf, robust_f(moments, effect, fit))
+        others = np.delete(np.arange(moments.count, len(moments.gram)), terms - moments.count)
         if kept.min() < critical:
             terms = np.delete(terms, kept.argmin())
         elif len(others) and len(terms) < _most_terms(moments):
@@ -125,8 +118,9 @@ def choose_lags(series: Series, terms_per_lag: int) -> int:
     if longest <= 1:
         return 1
     level = 0.01 / (count * count * longest)
-    sparse = sparse_fit(lagged(series.values, longest, 2 * longest), level)
+    moments = lagged(series.values, longest, 2 * longest)
     return max(
-        int(fit.terms[fdtrc(1, fit.freedom, sparse.robust_f(effect)) <= level].max(initial=count)) // count
-        for effect, fit in enumerate(sparse.fits)
+        int(fit.terms[fdtrc(1, fit.freedom, robust_f(moments, effect, fit)) <= level].max(initial=count))
+        // count
+        for effect, fit in enumerate(sparse_fit(moments, level))
     )
