@@ -11,8 +11,6 @@ from clipsize_training.effects.evidence import FREE, Prior
 from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.splines import WAVES, spline_terms
 
-NFREE = 1
-
 
 @dataclass(frozen=True)
 class Polynomials:
@@ -36,7 +34,7 @@ class Polynomials:
 
 @dataclass(frozen=True)
 class Smooth:
-    """The dose itself, and a spline in the scaled dose, each centred on the fitted doses."""
+    """The dose, its square, and a spline in the scaled dose, each centred on the fitted doses."""
 
     scale: Scale
     least: float
@@ -56,7 +54,7 @@ class Smooth:
         groups = np.tile(np.arange(modifiers) + 3, (4 + WAVES, 1))
         families = np.ones_like(groups)
         groups[:, 0], families[:, 0] = np.r_[0, 1, 2, 2, [3] * WAVES], 0
-        families[:NFREE, 0] = FREE
+        families[0, 0] = FREE
         return Prior(groups.ravel(), families.ravel())
 
     def __call__(self, doses: Floats) -> Floats:

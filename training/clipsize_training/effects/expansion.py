@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from clipsize.arrays import Floats, Ints
-from clipsize_training.effects.evidence import FREE, Prior, penalties
+from clipsize_training.effects.evidence import Prior, penalties
 from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.splines import WAVES, spline_terms
 from clipsize_training.regression.design import Design
@@ -18,7 +18,6 @@ LEADERS = 6  # so many of the strongest features get a curve, and products with 
 MOST_CURVES, MOST_PRODUCTS = 20, 40
 STEP_SEARCHES = 3
 SURFACES = 6  # so many of the first products ab also get a²b, ab² and a²b²
-LINE, CURVE, WAVE, STEP, PRODUCT, SURFACE = range(6)
 
 
 @dataclass(frozen=True)
@@ -82,27 +81,24 @@ class Expansion:
 
     @property
     def prior(self) -> Prior:
-        kinds = [
-            (FREE, 1, 1),
-            (LINE, len(self.mean), 1),
-            (CURVE, len(self.curved), 2),
-            (WAVE, len(self.curved), WAVES),
-            (STEP, len(self.stepped), 1),
-            (PRODUCT, len(self.pairs), 1),
-            (SURFACE, len(self.pairs[:SURFACES]), 3),
+        curved, surfaces = np.arange(len(self.curved)), np.arange(len(self.pairs[:SURFACES]))
+        parts = [  # each is a family, and each column's group in it
+            np.arange(len(self.mean)),
+            np.tile(curved, 2),
+            np.tile(curved, WAVES),
+            np.arange(len(self.stepped)),
+            np.arange(len(self.pairs)),
+            np.repeat(surfaces, 3),
         ]
-        families, widths = np.array(
-            [(family, width) for family, count, width in kinds for _ in range(count)]
-        ).T
-        return Prior(np.repeat(np.arange(len(widths)), widths), np.repeat(families, widths))
+        return sum((Prior(groups, np.zeros_like(groups)) for groups in parts), start=Prior.free(1))
 
     def columns(self, features: Floats) -> Floats:
         reach = self.greatest - self.least
         lines = (np.clip(features, self.least - reach, self.greatest + reach) - self.mean) / self.scale
         used, places = np.unique(np.r_[self.curved, self.pairs.ravel()], return_inverse=True)
         soft = self.soft[used](features[:, used]).T
-        terms = spline_terms(soft[places[: len(self.curved)]]).swapaxes(0, 1)
-        curves = [part.reshape(-1, len(features)) for part in (terms[:, :2], terms[:, 2:])]
+        terms = spline_terms(soft[places[: len(self.curved)]])
+        curves = terms.reshape(-1, len(features))
         soft = soft - self.soft[used](self.mean[used])[:, None]
         first, second = places[len(self.curved) :].reshape(-1, 2).T
         steps = np.where(features[:, self.stepped] > self.thresholds, 1.0, -1.0)
@@ -110,16 +106,14 @@ class Expansion:
         a, b = soft[first[:SURFACES]], soft[second[:SURFACES]]
         aa, bb = 3 * a * a - 0.7, 3 * b * b - 0.7
         surfaces = np.stack([2 * aa * b, 2 * a * bb, aa * bb], axis=1).reshape(-1, len(features))
-        return np.vstack([np.ones(len(features)), lines.T, *curves, steps.T, products, surfaces]).T
+        return np.vstack([np.ones(len(features)), lines.T, curves, steps.T, products, surfaces]).T
 
     def _try(self, features: Floats, outcome: Floats) -> tuple[Floats, Floats]:
         """The residuals of a fit, and the variance of each feature's own part in it."""
         columns = self.columns(features)
         gram = Gram.of(Design.plain(columns), outcome)
         coefficients = ridge(gram, penalties(gram, self.prior)).coefficients
-        owners = np.r_[
-            np.arange(len(self.mean)), np.repeat(self.curved, 2), np.repeat(self.curved, WAVES), self.stepped
-        ]
+        owners = np.r_[np.arange(len(self.mean)), np.tile(self.curved, 2 + WAVES), self.stepped]
         parts = (owners[:, None] == np.arange(len(self.mean))) * coefficients[1:, None]
         means = gram.xx[0, 1:] / gram.weight
         covariance = gram.xx[1:, 1:] / gram.weight - np.outer(means, means)

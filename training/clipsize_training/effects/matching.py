@@ -15,10 +15,14 @@ from clipsize_training.effects.blocks import BlockSize
 from clipsize_training.effects.estimator import Averages, Estimate, Sample, YesOrNo
 from clipsize_training.effects.inputs import Data
 from clipsize_training.effects.neighbours import local_means, nearest
-from clipsize_training.effects.propensity import Classified, Logit, Overlap, Propensity
-from clipsize_training.regression.design import Design
-from clipsize_training.regression.gram import Gram
-from clipsize_training.regression.ridge import inverse
+from clipsize_training.effects.propensity import (
+    Classified,
+    Logit,
+    Overlap,
+    Propensity,
+    newton_step,
+    with_constant,
+)
 
 MOST_NEIGHBOURS = 100
 
@@ -67,7 +71,7 @@ class PropensityMatching(YesOrNo):
         self._check_parameters()
         sample = self._sample(X, y, treatment, max(self.neighbours, 3), self.categorical)
         treated = sample.treated
-        if not sample.features.std(axis=0).any():
+        if (sample.features == sample.features[0]).all():
             raise ClipsizeError("Matching needs a feature that varies. With none, use the naive method.")
         self._model: Propensity = (
             Logit.fit(sample.features, treated)
@@ -94,8 +98,22 @@ class PropensityMatching(YesOrNo):
             (matched + uses) / matched.sum(),
             np.where(treated, matched, uses) / matched[treated].sum(),
         )
-        self.balance_ = _balance(sample, *self._weights)
         return self
+
+    @property
+    def ate_(self) -> float:
+        check_is_fitted(self)
+        return float(np.nanmean(self.effects_))
+
+    @property
+    def att_(self) -> float:
+        check_is_fitted(self)
+        return float(np.nanmean(self.effects_[self._rows.treated]))
+
+    @property
+    def balance_(self) -> list[Balance]:
+        check_is_fitted(self)
+        return _balance(self._rows, *self._weights)
 
     def averages(self) -> Averages:
         check_is_fitted(self)
@@ -147,23 +165,22 @@ class PropensityMatching(YesOrNo):
             gaps[~arm] += sign * across
         influences = weights * noise + target * (gaps - gaps[target].mean()) / target.sum()
         if isinstance(self._model, Logit):
-            influences += self._logit_influences(target, noise)
+            influences += self._logit_influences(self._model, target, noise)
         return Estimate.of(value, influences, sample.blocks)
 
-    def _logit_influences(self, target: Bools, noise: Floats) -> Floats:
+    def _logit_influences(self, logit_model: Logit, target: Bools, noise: Floats) -> Floats:
         """A fitted logit absorbs the features' chance imbalance, so it is more precise than the true one.
 
         With w the treatment, e its chance and s = x·(w − e), the influence is −cᵀ(Σ e(1 − e)·xxᵀ)⁻¹s,
         where c is the rate at which the estimate falls as the logit's coefficients rise.
         """
         sample, chance = self._rows, self.propensity_
-        design = Design.plain(np.c_[np.ones(len(sample)), sample.features - sample.features.mean(axis=0)])
+        columns = with_constant(sample.features, logit_model.mean)
         surprise = sample.treated - chance
         on_treated = not target[~sample.treated].any()
         weights = self._weights[on_treated]
         rates = weights * noise * (-1.0 * ~sample.treated if on_treated else surprise)
-        information = Gram.of(design, chance, chance * (1 - chance)).xx
-        return -design.predict(inverse(information) @ (rates @ design.features)) * surprise
+        return np.asarray(-columns @ newton_step(columns, chance, rates @ columns) * surprise)
 
 
 def _balance(sample: Sample, everyone: Floats, matched: Floats) -> list[Balance]:

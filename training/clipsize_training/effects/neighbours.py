@@ -5,16 +5,29 @@ import numpy as np
 from clipsize.arrays import Floats, Ints
 
 
+def _ascending(scores: Floats) -> Ints:
+    """A stable order. The stable sort is five times slower, so it runs only if there are ties."""
+    order = np.argsort(scores)
+    return order if np.diff(scores[order]).all() else np.argsort(scores, kind="stable")
+
+
+def _places(ascending: Floats, queries: Floats) -> Ints:
+    """How many scores lie below each query. Searching in order stays in the processor's cache."""
+    order, places = np.argsort(queries), np.empty(len(queries), np.int64)
+    places[order] = np.searchsorted(ascending, queries[order])
+    return places
+
+
 def nearest(pool: Floats, queries: Floats, count: int) -> Ints:
     """For each query, the `count` rows of the pool that are closest to it. A tie goes to the first row.
 
     The answer lies among the next `count` rows upwards and the next `count` downwards, each walk taking
     equal scores in row order, so it is a merge of two sorted lists.
     """
-    upwards, downwards = np.argsort(pool, kind="stable"), np.argsort(-pool, kind="stable")
+    upwards, downwards = _ascending(pool), _ascending(-pool)
     rising, falling = np.r_[pool[upwards], np.inf], np.r_[pool[downwards], -np.inf]
     upwards, downwards = np.r_[upwards, 0], np.r_[downwards, 0]
-    above = np.searchsorted(rising, queries)
+    above = _places(rising, queries)
     below = len(pool) - above
     found = np.empty((len(queries), count), np.int64)
     for place in range(count):
@@ -27,7 +40,7 @@ def nearest(pool: Floats, queries: Floats, count: int) -> Ints:
 
 def local_means(pool: Floats, values: Floats, queries: Floats, width: int) -> tuple[Floats, Floats]:
     """The mean value of `width` rows around each query, and around each row of the pool less itself."""
-    order = np.argsort(pool, kind="stable")
+    order = _ascending(pool)
     totals = np.r_[0, np.cumsum(values[order])]
 
     def window(places: Ints, rows: int) -> Floats:
@@ -36,4 +49,4 @@ def local_means(pool: Floats, values: Floats, queries: Floats, width: int) -> tu
 
     others = np.empty(len(pool))
     others[order] = (window(np.arange(len(pool)), width + 1) - values[order]) / width
-    return window(np.searchsorted(pool[order], queries), width) / width, others
+    return window(_places(pool[order], queries), width) / width, others

@@ -12,8 +12,6 @@ from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import folds_of
 from clipsize_training.effects.estimator import Sample
 from clipsize_training.effects.smooth_boost import SmoothBoost
-from clipsize_training.regression.design import Design
-from clipsize_training.regression.gram import Gram
 from clipsize_training.regression.ridge import inverse
 
 LEAST_OVERLAP = 0.06
@@ -40,13 +38,13 @@ class Logit:
     @classmethod
     def fit(cls, features: Floats, treated: Bools) -> "Logit":
         mean = features[0] + (features - features[0]).mean(axis=0)  # exact for a constant column
-        columns = _with_constant(features, mean)
+        columns = with_constant(features, mean)
         coefficients = np.r_[logit(treated.mean()), np.zeros(len(mean))]
         odds = np.full(len(treated), coefficients[0])
         loss, chance = _deviance(odds, treated), expit(odds)
         for _ in range(NEWTON_STEPS):
             gradient = columns.T @ (treated - chance)
-            step = inverse(Gram.of(Design.plain(columns), chance, chance * (1 - chance)).xx) @ gradient
+            step = newton_step(columns, chance, gradient)
             change, promised = columns @ step, step @ gradient
             while (trial := _deviance(odds + change, treated)) > loss * (1 + 1e-9):
                 step, change = step / 2, change / 2
@@ -57,10 +55,16 @@ class Logit:
         return cls(mean, coefficients, _chance(columns, coefficients))
 
     def predict(self, features: Floats) -> Floats:
-        return _chance(_with_constant(features, self.mean), self.coefficients)
+        return _chance(with_constant(features, self.mean), self.coefficients)
 
 
-def _with_constant(features: Floats, mean: Floats) -> Floats:
+def newton_step(columns: Floats, chance: Floats, gradient: Floats) -> Floats:
+    """(Σ e(1 − e)·xxᵀ)⁻¹·gradient, for each row's columns x and chance e."""
+    scaled = columns * np.sqrt(chance * (1 - chance))[:, None]
+    return inverse(scaled.T @ scaled) @ gradient
+
+
+def with_constant(features: Floats, mean: Floats) -> Floats:
     columns = np.ones((len(features), len(mean) + 1), order="F")
     np.subtract(features, mean, out=columns[:, 1:])
     return columns

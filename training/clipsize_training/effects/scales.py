@@ -48,8 +48,8 @@ class Scale:
         return Scale(self.anchor[which], self.spread[which], self.start[which], self.end[which])
 
     def __call__(self, values: Floats) -> Floats:
-        share = (np.arcsinh((values - self.anchor) / self.spread) - self.start) / (self.end - self.start)
-        return np.asarray(np.clip(2 * share - 1, -1, 1))
+        bent = np.arcsinh((values - self.anchor) / self.spread)
+        return np.asarray(np.clip((bent - self.start) * (2 / (self.end - self.start)) - 1, -1, 1))
 
     def grid(self, low: float, high: float, count: int) -> Floats:
         """Values of a single column that are evenly spaced on its scale."""

@@ -18,6 +18,7 @@ from clipsize_training.regression.ridge import ridge
 
 CHUNK_ROWS = 2048
 MANY_ROWS = 5_000
+PROBED_ROWS = 50_000  # beyond this, trees must first show some gain on a fifth of the rows
 ROWS_A_COLUMN = 3
 MOST_TREES, PATIENCE = 300, 5
 LEAST_GAIN = 0.002  # of the held-out error, over PATIENCE trees
@@ -36,11 +37,14 @@ class Trees:
         nothing = cls((), 0), np.zeros(len(outcome))
         if len(outcome) < 100 or not features.shape[1] or outcome.std() < 1e-6:
             return nothing
+        if len(outcome) > PROBED_ROWS and not cls.grow(features[::5], outcome[::5], folds[::5])[0].rounds:
+            return nothing
         settings = {
             "objective": "l2",
             "learning_rate": 0.25,
             "num_leaves": int(np.clip(np.sqrt(len(outcome)) / 10, 4, 63)),
             "min_data_in_leaf": 10,
+            "max_bin": 127,
             "lambda_l2": 10.0,
             "num_threads": 1 if len(outcome) < MANY_ROWS else 0,
             "bin_construct_sample_cnt": 10_000,
