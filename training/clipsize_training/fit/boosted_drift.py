@@ -36,7 +36,7 @@ class Boosted:
 
 
 def boost_drift(raw: Floats, names: list[str], rows: Posed, linear: list[Floats]) -> Boosted | None:
-    """`linear` holds the linear drift on every row: each fold's, then the final one. None if trees add nothing."""
+    """None if trees add nothing. `linear` holds each fold's linear drift on every row, then the final one."""
     count = len(rows.bounds) - 1
 
     def grow(blocks: int, fitted: Floats) -> Trees | None:

@@ -31,4 +31,4 @@ def _learn(problem: Problem, shapes: list[Shape], settings: Settings) -> Learned
     constant = np.eye(trial.blocks.xy.shape[1])[0]
     means = walk_forward(trial.blocks, lambda gram: constant * gram.xy[0] / gram.weight)
     score = Score.of(trial.errors, "a fixed cost", held_out_errors(trial.blocks, means), trial.blocks.weight)
-    return Learned(fit, CurveFinding.of(problem.lesson, "ols", fit, trial, score))
+    return Learned(fit, CurveFinding.of(problem.lesson, "ols", fit, trial.shrinkage.strength, score))

@@ -33,8 +33,7 @@ class Fit:
         lesson = problem.lesson
         blocks = problem.all_blocks(trial.shape) if lesson.sampled else trial.blocks
         estimate = shrunk(blocks.total(), len(lesson.features), trial.shrinkage)
-        used = np.eye(lesson.sample.x.shape[1])[:, lesson.features]
-        spread = np.kron(np.eye(len(trial.shape.terms)), used)
+        spread = np.kron(np.eye(len(trial.shape.terms)), lesson.spread())
         covariance = spread @ estimate.covariance(blocks) @ spread.T
         rows = round(blocks.weight.sum())
         return cls(
@@ -55,7 +54,8 @@ class Fit:
         """How the coefficients of a regression of the predictions on `regressors` follow this fit's own."""
         design = self.design(rows)
         products = sum(design[chunk].columns() @ regressors[chunk] for chunk in design.chunks())
-        return inverse(regressors.T @ regressors) @ np.transpose(products)
+        follows: Floats = inverse(regressors.T @ regressors) @ np.transpose(products)
+        return follows
 
     def recast(self, shape: Shape, terms: Floats) -> "Fit":
         """In another shape. `terms` takes the coefficients of this shape's terms to those of the other's."""

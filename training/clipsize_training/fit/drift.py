@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from clipsize.arrays import Floats, Ints
+from clipsize.errors import ClipsizeError
 from clipsize.model import Drift, Model, Network
 from clipsize.network import Runner
 from clipsize_training.fit.boosted_drift import boost_drift
 from clipsize_training.fit.curves import Fit
-from clipsize_training.fit.findings import DriftFinding, Score
+from clipsize_training.fit.findings import DriftFinding, Learned, Score
 from clipsize_training.fit.lessons import Lesson, Rows, block_bounds
 from clipsize_training.fit.problems import Posed, Problem
 from clipsize_training.fit.selection import Trial, tuned, usual_ridge
@@ -20,7 +21,7 @@ from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
 from clipsize_training.regression.ridge import ridge
 from clipsize_training.regression.shrinkage import Shrinkage
-from clipsize_training.regression.validation import advantage, folds, held_out
+from clipsize_training.regression.validation import advantage, folds
 
 CLEARLY = 2.5  # standard errors
 CONSTANT = Shape(1.0, 1.0, (LEVEL,))
@@ -33,20 +34,23 @@ class LearnedDrift:
     finding: DriftFinding
 
 
-def learn_drift(lesson: Lesson, effect: Fit | None, bare: Model, settings: Settings) -> LearnedDrift:
-    """From clock samples, or else from orders less their `effect`. `bare` is the model with no outcomes yet."""
-    problem = _problem(lesson, effect)
-    rows = problem.sample
-    blocks = problem.sample_blocks(CONSTANT)
-    trial = tuned(Trial.of(CONSTANT, blocks, Shrinkage(usual_ridge(settings), free_constant=False)), settings)
+def learn_drift(lesson: Lesson, effect: Learned | None, bare: Model, settings: Settings) -> LearnedDrift:
+    """From clock samples, or else from orders less their `effect`. `bare` is the model without outcomes."""
+    problem, inherited = _without_push(lesson, effect)
+    rows, blocks = problem.sample, problem.sample_blocks(CONSTANT)
+    usual = Shrinkage(usual_ridge(blocks, settings), free_constant=False)
+    trial = tuned(Trial.of(CONSTANT, blocks, usual), settings)
     fit = Fit.of(problem, trial)
-    drift = Drift(fit.coefficients, fit.covariance + _doubt_from(effect, lesson), weight=0.0)
+    drift = Drift(fit.coefficients, fit.covariance + inherited, weight=0.0)
     form, forecasts = "linear", _held_out_forecasts(rows, trial.by_fold)
 
-    raw = lesson.sample.as_buys().x * bare.scaling.scale + bare.scaling.center
+    x = lesson.sample.as_buys().x
+    raw = x * bare.scaling.scale + bare.scaling.center
     if settings.forecaster:
         form, drift = "your ONNX model", _attached(settings.forecaster, len(bare.features))
         forecasts = Runner(replace(bare, drift=drift))(raw)[-len(forecasts) :]
+        if not np.isfinite(forecasts).all():
+            raise ClipsizeError("--forecaster gives a number that is not finite on some of these books.")
     elif settings.boost:
         linear = [rows.x @ fitted for fitted in (*trial.by_fold, fit.coefficients[lesson.features])]
         names = [bare.features[feature] for feature in lesson.features]
@@ -58,23 +62,38 @@ def learn_drift(lesson: Lesson, effect: Fit | None, bare: Model, settings: Setti
 
     errors, zero_errors = _errors(rows, forecasts), _errors(rows, 0 * forecasts)
     score = Score.of(errors, "a forecast of zero", zero_errors, blocks.weight)
-    skilled = score.t_ratio > CLEARLY
+    # An error in what was taken out of the labels is there in the later ones too, and would pass for skill.
+    inherited_variance = (inherited * (x.T @ x)).sum() / len(x)
+    skilled = bool(score.t_ratio > CLEARLY and np.mean(forecasts**2) > CLEARLY**2 * inherited_variance)
     if skilled:
         # The slope of what happened on what was forecast: below 1 where the forecasts were too bold.
         slope = forecasts @ rows.outcome[-len(forecasts) :] / (forecasts @ forecasts)
         drift = replace(drift, weight=min(float(slope), 1.0))
+    else:
+        drift = replace(drift, network=None)
     volatility_bps = score.rmse_bps if skilled else float(np.sqrt(np.mean(rows.outcome**2)))
     return LearnedDrift(drift, volatility_bps, DriftFinding(fit.rows, lesson.kind.name, form, skilled, score))
 
 
-def _problem(lesson: Lesson, effect: Fit | None) -> Problem:
-    rows, informed_bps = lesson.sample, 0.0
+def _without_push(lesson: Lesson, effect: Learned | None) -> tuple[Problem, Floats]:
+    """The regression of the moves less what orders did to them, and the covariance that this hands down."""
+    rows, features = lesson.sample, lesson.features
+    x, inherited = rows.as_buys().x[:, features], np.zeros((len(features), len(features)))
+    push, informed_bps = None, 0.0
+    if effect:
+        push = effect.fit if effect.finding.score.t_ratio > 1 else None  # else it would only add noise
+        follows = effect.fit.leverage(rows, x * rows.side[:, None])
+        inherited += follows @ effect.fit.covariance @ follows.T
     if len(lesson.sides) == 2:
         # What senders knew of their own side is no property of the book, however many more of them bought.
-        design = Design.plain(np.column_stack([rows.side, rows.as_buys().x]))
-        informed_bps = ridge(Gram.of(design, _unpushed(effect, 0.0, rows))).coefficients[0]
-    pose = partial(_pose, lesson.edges_ns, lesson.features, effect, informed_bps)
-    return Problem(lesson, pose, pose(rows))
+        gram = Gram.of(Design.plain(np.column_stack([rows.side, x])), _unpushed(push, 0.0, rows))
+        solved = ridge(gram)
+        informed_bps = solved.coefficients[0]
+        variance = solved.bread[0, 0] * gram.squared_error(solved.coefficients) / len(rows)
+        by_side = ridge(Gram.of(Design.plain(x), rows.side)).coefficients
+        inherited += max(variance, 0.0) * np.outer(by_side, by_side)
+    pose, spread = partial(_pose, lesson.edges_ns, features, push, informed_bps), lesson.spread()
+    return Problem(lesson, pose, pose(rows)), spread @ inherited @ spread.T
 
 
 def _pose(edges_ns: Ints, features: Ints, effect: Fit | None, informed_bps: float, rows: Rows) -> Posed:
@@ -84,18 +103,6 @@ def _pose(edges_ns: Ints, features: Ints, effect: Fit | None, informed_bps: floa
 
 def _unpushed(effect: Fit | None, informed_bps: float, rows: Rows) -> Floats:
     return rows.label - rows.side * (informed_bps + (effect.predict(rows) if effect else 0.0))
-
-
-def _doubt_from(effect: Fit | None, lesson: Lesson) -> Floats | float:
-    """The covariance that the drift inherits from the effect that was taken out of its labels."""
-    if not effect:
-        return 0.0
-    rows = lesson.sample
-    follows = np.zeros((rows.x.shape[1], len(effect.coefficients)))
-    follows[lesson.features] = effect.leverage(
-        rows, rows.as_buys().x[:, lesson.features] * rows.side[:, None]
-    )
-    return follows @ effect.covariance @ follows.T
 
 
 def _attached(network: Network, features: int) -> Drift:
@@ -112,5 +119,5 @@ def _held_out_forecasts(rows: Posed, by_fold: list[Floats]) -> Floats:
 
 def _errors(rows: Posed, forecasts: Floats) -> Floats:
     """Squared, and summed in each held-out block."""
-    starts = held_out(rows.bounds[:-1])
+    starts = rows.bounds[folds(len(rows.bounds) - 1)[0].held_out.start : -1]
     return np.add.reduceat((rows.outcome[starts[0] :] - forecasts) ** 2, starts - starts[0])

@@ -1,7 +1,7 @@
 """The effect of size on the move, from orders whose sizes nobody randomised.
 
-Two comparisons teach it. Large orders against small ones of the same side give the curve's shape. Buys against
-sells give its height as well, but only if the side itself foretells nothing; so the first checks the second.
+Two comparisons teach it. Large orders against small ones of the same side give the curve's shape. Buys
+against sells give its height as well, but only if the side itself foretells nothing: the first checks that.
 """
 
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clipsize.arrays import Floats
+from clipsize_training.fit.curvature import widened_for_curvature
 from clipsize_training.fit.curves import Fit
 from clipsize_training.fit.findings import CurveFinding, Learned, against_zero
 from clipsize_training.fit.lessons import Lesson, Rows
@@ -42,7 +43,7 @@ def learn_effect(lesson: Lesson, settings: Settings) -> Learned:
         orthogonalised = orthogonalise(lesson, own_way, instrumented=False)
         method, r2 = "orthogonal", orthogonalised.size_r2
         choice = _checked(orthogonalised.within, orthogonalised.across(), settings)
-    fit = Fit.of(choice.problem, choice.trial)
+    fit = widened_for_curvature(Fit.of(choice.problem, choice.trial), choice.problem)
     notes = [
         "The effect is observational: it cannot tell what an order's size did from what its sender knew. "
         "Only your own orders with a random size_factor can.",
@@ -52,7 +53,8 @@ def learn_effect(lesson: Lesson, settings: Settings) -> Learned:
         notes.append(
             "An order's side foretells the move whatever its size. That part is left out of the effect."
         )
-    finding = CurveFinding.of(lesson, method, fit, choice.trial, against_zero(choice.trial, "no effect"))
+    score = against_zero(choice.trial, "no effect")
+    finding = CurveFinding.of(lesson, method, fit, choice.trial.shrinkage.strength, score)
     return Learned(fit, finding, tuple(notes))
 
 
@@ -81,7 +83,7 @@ def _checked(within: Problem, across: Problem | None, settings: Settings) -> _Ch
 def _typical(problem: Problem, trial: Trial) -> float:
     """The effect of the median order on the average book."""
     on_average_book = trial.by_fold[-1][:: len(problem.lesson.features)]
-    return float(trial.shape.values(np.median(problem.sample.size)[None])[0] @ on_average_book)
+    return float(trial.shape.values(np.median(problem.sample.size, keepdims=True))[0] @ on_average_book)
 
 
 def _drift(rows: Rows) -> Floats:

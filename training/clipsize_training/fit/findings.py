@@ -60,14 +60,14 @@ class CurveFinding:
     score: Score
 
     @classmethod
-    def of(cls, lesson: Lesson, method: str, fit: Fit, trial: Trial, score: Score) -> "CurveFinding":
+    def of(cls, lesson: Lesson, method: str, fit: Fit, ridge: float, score: Score) -> "CurveFinding":
         sizes = np.quantile(lesson.sample.size, SHOWN_QUANTILES, method="lower")
         sizes = np.unique(np.minimum(sizes, fit.max_size))
         columns = Design(fit.shape.values(sizes), np.tile(lesson.sample.x.mean(0), (len(sizes), 1))).columns()
         errors = np.sqrt(np.maximum(np.diag(columns.T @ fit.covariance @ columns), 0))
         values = np.column_stack([sizes, fit.coefficients @ columns, errors]).tolist()
         points, basis = tuple(Point(*point) for point in values), fit.shape.basis()[0]
-        return cls(fit.rows, method, basis, trial.shrinkage.strength, fit.max_size, fit.sides, points, score)
+        return cls(fit.rows, method, basis, ridge, fit.max_size, fit.sides, points, score)
 
     def describe(self) -> list[str]:
         basis = self.basis

@@ -40,7 +40,7 @@ class _Scan:
         return np.add.reduceat(values, np.r_[0, self.above], axis=-1)[..., :-1].cumsum(axis=-1)
 
     def gains(self, u: Floats | None) -> tuple[Floats, Floats]:
-        """At each split, the coefficient of a jump (or, given u, of a bend) and the squared error it saves."""
+        """At each split, the coefficient of a jump (given u, of a bend) and the squared error it saves."""
         stacked = np.vstack([self.residual, self.known])
         products, square = self.sums(stacked), self.above.astype(np.float64)
         if u is not None:

@@ -58,13 +58,12 @@ class Kind:
     def rows(self) -> pl.Expr:
         return self.condition & pl.col(self.column).is_not_null()
 
-    def randomised(self) -> "Kind":
-        return Kind(
-            f"randomised {self.name}", self.column, self.condition & pl.col("size_factor").is_not_null()
+    def split(self, adjective: str, own: pl.Expr) -> tuple["Kind", "Kind"]:
+        """The rows that are the user's `own`, and the others."""
+        return (
+            Kind(f"{adjective} {self.name}", self.column, self.condition & own),
+            Kind(f"other {self.name}", self.column, self.condition & ~own),
         )
-
-    def not_randomised(self) -> "Kind":
-        return Kind(f"other {self.name}", self.column, self.condition & pl.col("size_factor").is_null())
 
 
 _SIZED = pl.col("size") != 0
@@ -73,6 +72,8 @@ CLOCK = Kind("clock samples", "move_bps", ~_SIZED)
 EXITS = Kind("exits", "exit_bps", _SIZED)
 ORDERS = Kind("orders", "move_bps", _SIZED)
 FILLS = Kind("fills", "slippage_bps", _SIZED)
+RANDOMISED = pl.col("size_factor").is_not_null()
+REAL = RANDOMISED | pl.col("move_bps").is_not_null()  # a replayed size has neither
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ class Lesson:
 
     @classmethod
     def of(cls, source: Source, kind: Kind, encoding: Encoding, used_to: float = np.inf) -> "Lesson | None":
-        """None if the table has no such row. The curve is `used_to` some size, and best fitted only so far."""
+        """None if the table has no such row. A curve that is `used_to` some size is fitted only so far."""
         if not (count := source.count(kind)):
             return None
         if count < MIN_ROWS:
@@ -203,6 +204,10 @@ class Lesson:
         mapping = orthonormaliser(x.T @ x / len(x), tolerance=1e-8)
         return np.array([np.flatnonzero(column)[-1] for column in mapping.T])
 
+    def spread(self) -> Floats:
+        """The matrix that takes coefficients of `features` to those of all the model's features."""
+        return np.eye(self.sample.x.shape[1])[:, self.features]
+
     def total(self, statistics: Callable[[Rows], Blocks]) -> Blocks:
         """Sum over all rows, in the order of the parts: where each is worked on changes nothing."""
         if not self.sampled:
@@ -218,7 +223,7 @@ def block_bounds(rows: Rows, edges_ns: Ints) -> Ints:
 
 
 def _count(kind: Kind, part: Readable) -> int:
-    return part.read(list({"size", "size_factor", kind.column})).filter(kind.rows()).height
+    return part.read(ORDER_COLUMNS).filter(kind.rows()).height
 
 
 def _draw(kind: Kind, share: float, convert: Callable[[pl.DataFrame], T], part: tuple[int, Readable]) -> T:
@@ -250,7 +255,8 @@ def _just_past(sizes: Floats, size: float) -> float:
 
 def _block_edges(times_ns: Ints, shortest_ns: int) -> Ints:
     """Blocks of about equal numbers of rows, where none but the last is shorter than `shortest_ns`."""
-    edges, row, fewest = [], 0, -(-len(times_ns) // MAX_BLOCKS)
+    edges: list[int] = []
+    row, fewest = 0, -(-len(times_ns) // MAX_BLOCKS)
     while True:
         row = max(row + fewest, int(np.searchsorted(times_ns, times_ns[row] + shortest_ns)))
         if row >= len(times_ns):

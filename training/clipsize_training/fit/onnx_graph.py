@@ -1,10 +1,12 @@
-"""Building an ONNX graph in float64, one node at a time."""
+"""Building an ONNX graph in float64, one node at a time; and vetting a user's."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, load_from_string, numpy_helper
+
+from clipsize.errors import ClipsizeError
 
 IR_VERSION = 10
 OPSETS = {"": 21, "ai.onnx.ml": 5}  # onnx's own defaults are newer than onnxruntime accepts
@@ -40,3 +42,20 @@ class Graph:
         graph = helper.make_graph(self._nodes, "clipsize", self._inputs, self._outputs)
         opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         return helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="clipsize")
+
+
+def require_self_contained(onnx: bytes) -> None:
+    try:
+        external = _has_external_data(load_from_string(onnx))
+    except Exception:  # protobuf's own error, and protobuf is onnx's dependency, not ours
+        raise ClipsizeError("--forecaster is not an ONNX model.") from None
+    if external:
+        raise ClipsizeError("--forecaster keeps weights in another file. Save it without external data.")
+
+
+def _has_external_data(message: Any) -> bool:
+    if isinstance(message, TensorProto):
+        return bool(message.data_location == TensorProto.EXTERNAL)
+    fields = (value for field, value in message.ListFields() if field.message_type)
+    children = (child for value in fields for child in ([value] if hasattr(value, "ListFields") else value))
+    return any(map(_has_external_data, children))

@@ -4,7 +4,7 @@ What is foreseen of the outcome, of the size and of the side is learned out of f
 size term is then a spline in the foreseen size, so one set of learners serves every candidate basis.
 
 With a random size factor, the size that was intended is the foreseen one. All that is left of the size is
-then the factor's doing, and the same regression is the instrumental-variable estimate (Borusyak and Hull 2023).
+then the factor's doing, and the same regression is the instrumental-variable estimate.
 """
 
 from collections.abc import Callable

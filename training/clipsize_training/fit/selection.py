@@ -7,13 +7,14 @@ from clipsize_training.fit.knots import piecewise_shapes
 from clipsize_training.fit.learners import side_by_side
 from clipsize_training.fit.problems import Problem
 from clipsize_training.fit.settings import Settings
-from clipsize_training.fit.shapes import Shape, knot_seeds, smooth_shapes
+from clipsize_training.fit.shapes import LEVEL, Shape, knot_seeds, smooth_shapes
 from clipsize_training.regression.blocks import Blocks
+from clipsize_training.regression.ridge import ridge
 from clipsize_training.regression.shrinkage import Shrinkage, shrunk
 from clipsize_training.regression.validation import advantage, held_out_errors, walk_forward
 
 USUAL_RIDGE = 4.0  # keeps a feature whose coefficient is over two standard errors
-OTHER_RIDGES = (1.0, 16.0, 64.0, 256.0)
+OTHER_RIDGES = (1 / 16, 1 / 4, 4.0, 16.0)  # times the usual
 CLEARLY_BETTER = 1.5  # standard errors: on noisy labels, whichever strength scores best is mostly luck
 CLEARLY_WORSE = 1.0  # standard errors: a simpler shape that is nearer than this to the best is preferred
 
@@ -35,14 +36,17 @@ class Trial:
         return cls(shape, blocks, shrinkage, by_fold, held_out_errors(blocks, by_fold))
 
 
-def usual_ridge(settings: Settings) -> float:
-    return USUAL_RIDGE if settings.ridge is None else settings.ridge
+def usual_ridge(blocks: Blocks, settings: Settings) -> float:
+    """Stronger where labels overlap, as the rows then say less than their number suggests."""
+    if settings.ridge is not None:
+        return settings.ridge
+    return max(USUAL_RIDGE, round(2 * blocks.design_effect(ridge(blocks.total()).coefficients)))
 
 
 def candidates(
     problem: Problem, settings: Settings, *, level: bool, good: int, any_power: bool = False
 ) -> list[Shape]:
-    """`level`: whether the curve may differ from zero at size zero. `good`: 1 if higher is better, else −1."""
+    """With a `level` the curve need not be zero at size zero. `good` is 1 if higher is better, else −1."""
     scale = problem.lesson.max_size
     shapes = smooth_shapes(settings, scale, level, any_power)
     if seeds := knot_seeds(settings, scale, level):
@@ -52,7 +56,8 @@ def candidates(
 
 def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
-    usual = Shrinkage(usual_ridge(settings), settings.rank)
+    strength = usual_ridge(problem.sample_blocks(shapes[0]), settings)
+    usual = Shrinkage(strength, settings.rank, proportional=LEVEL not in shapes[0].terms)
     trials = side_by_side(lambda shape: Trial.of(shape, problem.sample_blocks(shape), usual), shapes)
     smooth = min((trial for trial in trials if not trial.shape.knots), key=_total_error)
     # Knots were sought on the very rows that score them, so they must win by more.
@@ -64,9 +69,9 @@ def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
 
 def tuned(usual: Trial, settings: Settings) -> Trial:
     """The best of the other strengths that are clearly better than the usual one, if any is."""
-    others = (
-        replace(usual.shrinkage, strength=strength) for strength in OTHER_RIDGES * (settings.ridge is None)
-    )
+    if settings.ridge is not None:
+        return usual
+    others = (replace(usual.shrinkage, strength=times * usual.shrinkage.strength) for times in OTHER_RIDGES)
     trials = (Trial.of(usual.shape, usual.blocks, shrinkage) for shrinkage in others)
     better = (trial for trial in trials if advantage(trial.errors, usual.errors) > CLEARLY_BETTER)
     return min(better, key=_total_error, default=usual)

@@ -5,6 +5,7 @@ from typing import Literal
 
 from clipsize.errors import ClipsizeError
 from clipsize.model import MAX_DEGREE, Network
+from clipsize_training.fit.onnx_graph import require_self_contained
 
 Method = Literal["auto", "ols", "orthogonal", "iv"]
 BasisName = Literal["auto", "taylor", "sqrt", "piecewise"]
@@ -33,3 +34,5 @@ class Settings:
             raise ClipsizeError(f"--rank is {self.rank}; it must be at least 1.")
         if self.ridge is not None and not 0 <= self.ridge <= 1e12:
             raise ClipsizeError(f"--ridge is {self.ridge}; it must be from 0 to 1e12.")
+        if self.forecaster:
+            require_self_contained(self.forecaster.onnx)

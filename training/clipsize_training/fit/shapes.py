@@ -10,12 +10,12 @@ from clipsize.model import Basis
 from clipsize_training.fit.settings import Settings
 
 POWERS = {"sqrt": 0.5, "taylor": 1.0}
-OTHER_POWERS = ((0.25, 1), (0.35, 1), (0.7, 1), (0.8, 2), (0.8, 3))  # with their degrees
+OTHER_POWERS = ((0.2, 1), (0.3, 1), (0.4, 1), (0.6, 1), (0.7, 1), (0.8, 2), (0.8, 3))  # with their degrees
 HIGHEST_AUTO_DEGREE = 4
 
 
 class Term(NamedTuple):
-    """Zero up to the size `knot`. Above it, 1 if the degree is 0 (a jump), else uᵈᵉᵍʳᵉᵉ less its value there."""
+    """Zero up to the size `knot`. Above it, 1 at degree 0 (a jump), else u^degree less its value there."""
 
     degree: int
     knot: float = 0.0
@@ -38,7 +38,7 @@ class Shape:
 
     @property
     def complexity(self) -> float:
-        """Its coefficients for one feature, and a part of one for each knot or power that was searched for."""
+        """Its coefficients for one feature, and half of one for each knot or power that was sought."""
         return len(self.terms) + 0.5 * (len(self.knots) + (self.power not in POWERS.values()))
 
     def extended(self, *terms: Term) -> "Shape":

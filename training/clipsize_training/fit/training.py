@@ -20,19 +20,26 @@ from clipsize_training.fit.lessons import (
     CLOCK,
     EXITS,
     FILLS,
+    MIN_ROWS,
     ORDERS,
+    RANDOMISED,
+    REAL,
     Encoding,
     Kind,
     Lesson,
     Source,
     TooLittleData,
 )
+from clipsize_training.fit.pooling import toward_public
 from clipsize_training.fit.settings import Settings
 from clipsize_training.market.contract import count_levels, signal_names
 from clipsize_training.orders.table import OrderTable
 from clipsize_training.workers import LOCAL, Workers
 
 DEFAULTS = Settings()
+MAX_SIGNALS = 64  # the Gram matrices grow with the square of their number
+
+Learn = Callable[[Lesson, Settings], Learned]
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,8 @@ def train_frame(
 
 
 def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], settings: Settings) -> Trained:
+    if len(signals) > MAX_SIGNALS:
+        raise ClipsizeError(f"{name} has {len(signals)} signal columns; at most {MAX_SIGNALS} can be fitted.")
     # The matrices are small, and the work is spread over the cores in larger pieces.
     with threadpool_limits(1, "blas"):
         encoding = learn_encoding(source, levels)
@@ -83,7 +92,7 @@ def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], set
         )
     notes = [note for found in learned.values() for note in found.notes] + course.notes
     findings = Findings(
-        {o: found.finding for o, found in learned.items()}, drift and drift.finding, tuple(notes)
+        {o: found.finding for o, found in learned.items()}, drift.finding if drift else None, tuple(notes)
     )
     curves = {outcome: found.fit.curve() for outcome, found in learned.items()}
     model = replace(
@@ -115,18 +124,26 @@ class _Course:
         return learn_exit(lesson, self.settings) if lesson else None
 
     def slippage(self) -> Learned | None:
-        return self._real(FILLS, "slippage", learn_slippage, instrumented_slippage)
+        if found := self._instrumented(FILLS, "slippage", instrumented_slippage, learn_slippage):
+            return found
+        # Plentiful replays must not drown a cost that only real fills show.
+        real, replayed = FILLS.split("real", REAL)
+        if self.source.count(replayed) >= MIN_ROWS and (own := self._lesson(real)):
+            return self._pooled(learn_slippage(own, self.settings), own, replayed, learn_slippage)
+        lesson = self._lesson(FILLS, "There is no slippage curve, so it counts as zero")
+        return learn_slippage(lesson, self.settings) if lesson else None
 
     def effect(self) -> Learned | None:
-        return self._real(ORDERS, "effect", learn_effect, instrumented_effect)
+        if found := self._instrumented(ORDERS, "effect", instrumented_effect, learn_effect):
+            return found
+        lesson = self._lesson(ORDERS, "There is no effect curve, so it counts as zero")
+        return learn_effect(lesson, self.settings) if lesson else None
 
     def drift(self, effect: Learned | None, bare: Model) -> LearnedDrift | None:
         if lesson := self._lesson(CLOCK, "Clock samples are not used"):
             learned = learn_drift(lesson, None, bare, self.settings)
         elif effect and (lesson := self._lesson(ORDERS)):
-            # Taking out an effect that is only noise would leave its mirror image to pass for a drift.
-            real = effect.finding.score.t_ratio > 1
-            learned = learn_drift(lesson, effect.fit if real else None, bare, self.settings)
+            learned = learn_drift(lesson, effect, bare, self.settings)
             self.notes.append(
                 "The drift was learned from orders, not from clock samples: it holds only at moments like "
                 "those at which the orders were sent."
@@ -142,32 +159,25 @@ class _Course:
             )
         return learned
 
-    def _real(
-        self,
-        kind: Kind,
-        outcome: str,
-        observed: Callable[[Lesson, Settings], Learned],
-        instrumented: Callable[[Lesson, Settings, Learned | None], Learned],
-    ) -> Learned | None:
-        """With the instrument if there is a strong one; else from all rows of the kind alike."""
-        if own := self._randomised(kind, outcome):
-            others = self._lesson(kind.not_randomised())
-            return instrumented(own, self.settings, observed(others, self.settings) if others else None)
-        lesson = self._lesson(kind, f"There is no {outcome} curve, so it counts as zero")
-        return observed(lesson, self.settings) if lesson else None
-
-    def _randomised(self, kind: Kind, outcome: str) -> Lesson | None:
+    def _instrumented(self, kind: Kind, outcome: str, instrumented: Learn, observed: Learn) -> Learned | None:
+        """None unless there is a strong instrument, and the method allows it."""
         if self.settings.method not in ("auto", "iv"):
             return None
+        randomised, others = kind.split("randomised", RANDOMISED)
         try:
-            if lesson := Lesson.of(self.source, kind.randomised(), self.encoding):
-                require_strength(lesson)
+            if not (own := Lesson.of(self.source, randomised, self.encoding)):
+                return None
+            require_strength(own)
         except TooLittleData as shortfall:
             if self.settings.method == "iv":
                 raise
             self.notes.append(f"The instrument is not used for the {outcome}: {shortfall}.")
             return None
-        return lesson
+        return self._pooled(instrumented(own, self.settings), own, others, observed)
+
+    def _pooled(self, learned: Learned, own: Lesson, others: Kind, learn: Learn) -> Learned:
+        public = self._lesson(others)
+        return toward_public(learned, own, learn(public, self.settings).fit) if public else learned
 
     def _lesson(self, kind: Kind, consequence: str = "", used_to: float = math.inf) -> Lesson | None:
         try:

@@ -60,8 +60,15 @@ class Blocks:
         return Blocks(mapping.T @ self.xx @ mapping, xy, self.squared_errors(explained), self.weight)
 
     def meat(self, coefficients: Floats) -> Floats:
-        """The covariance of the summed scores, where errors may be shared within a block and with the next."""
+        """The covariance of the summed scores, where a block may share errors with the next."""
         return sum_covariance(self.xy - self.xx @ coefficients)
+
+    def design_effect(self, coefficients: Floats) -> float:
+        """How many rows are worth one independent row, for the median column."""
+        total = self.total()
+        naive = np.diag(total.xx) * total.squared_error(coefficients) / total.weight
+        ratios = np.diag(self.meat(coefficients))[naive > 0] / naive[naive > 0]
+        return float(np.median(ratios)) if len(ratios) else 1.0
 
 
 def sum_covariance(by_block: Floats) -> Floats:

@@ -30,6 +30,8 @@ class Shrinkage:
     strength: float
     rank: int | None = None
     free_constant: bool = True
+    proportional: bool = False
+    """Whether features mostly scale the average curve, which is then made the first term."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,10 @@ class Estimate:
 def shrunk(gram: Gram, features: int, shrinkage: Shrinkage) -> Estimate:
     """Fit a design of terms × `features` columns. Terms and features should be of order one."""
     terms = orthonormaliser(gram.xx[::features, ::features] / max(gram.weight, 1e-300))
-    mapping = np.kron(terms, np.eye(features))
+    if shrinkage.proportional and terms.size:
+        average = terms.T @ gram.xy[::features]
+        terms = terms @ np.linalg.qr(np.column_stack([average, np.eye(len(average))]))[0]
+    mapping = np.kron(terms, np.eye(features)).astype(np.float64)
     white = gram.mapped(mapping)
     penalty, noise = np.zeros(len(white.xy)), 0.0
     if shrinkage.strength and terms.size and gram.yy > 0:
@@ -75,7 +80,7 @@ def shrunk(gram: Gram, features: int, shrinkage: Shrinkage) -> Estimate:
     if shrinkage.rank and shrinkage.rank < min(terms.shape[1], features):
         bread = _bread_at_rank(penalised, features, shrinkage.rank)
     else:
-        bread = np.linalg.inv(penalised.xx) if noise else inverse(penalised.xx)
+        bread = np.linalg.inv(penalised.xx).astype(np.float64) if noise else inverse(penalised.xx)
     return Estimate(mapping, white, bread, penalty, noise, shrinkage.strength)
 
 
@@ -114,4 +119,4 @@ def _bread_at_rank(gram: Gram, features: int, rank: int) -> Floats:
         by_right = np.kron(left, np.eye(features))
         right = np.linalg.qr(ridge(gram.mapped(by_right)).coefficients.reshape(rank, -1).T)[0]
     tangent = np.hstack([by_left, by_right])
-    return tangent @ inverse(gram.mapped(tangent).xx) @ tangent.T
+    return sandwich(tangent, inverse(gram.mapped(tangent).xx))

@@ -1,0 +1,48 @@
+"""A few own orders with plentiful public data: the own curve is shrunk toward the public one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clipsize.arrays import Floats
+from clipsize_training.fit.curves import Fit
+from clipsize_training.fit.findings import CurveFinding, Learned
+from clipsize_training.fit.lessons import Lesson
+from clipsize_training.fit.shapes import Shape
+
+PUBLIC_DOUBT = 1 / 3  # before any own order is seen, a public curve is thought off by this share of itself
+
+
+def toward_public(own: Learned, lesson: Lesson, public: Fit) -> Learned:
+    """The posterior mean, with the public curve as the prior. `lesson` is the one that taught `own`.
+
+    The public curve's weight is noise/(noise + bias). Noise is the own fit's variance, and bias the squared
+    error expected of the public curve: more, the further the fits are apart beyond what noise explains.
+    """
+    rows, found = lesson.sample, own.finding
+    noise, theirs = own.fit.mean_variance(rows), public.predict(rows)
+    apart = float(np.mean((own.fit.predict(rows) - theirs) ** 2))
+    bias = PUBLIC_DOUBT**2 * float(np.mean(theirs**2)) + max(apart - 2 * noise, noise / 10)
+    trust = noise / (noise + bias) if noise > 0 else 0.0
+    # Sizes and sides that only the public data cover stay closed, unless those data carry the fit.
+    lead = public if trust > 0.5 else own.fit
+    ours, prior = (_nearest(fit, lead.shape, rows.size) for fit in (own.fit, public))
+    fit = replace(
+        lead,
+        coefficients=trust * prior.coefficients + (1 - trust) * ours.coefficients,
+        covariance=(1 - trust) * ours.covariance + trust**2 * prior.covariance,
+        rows=own.fit.rows,
+    )
+    note = (
+        f"The fit to {own.fit.rows:,} {lesson.kind.name} is shrunk {trust:.0%} of the way toward the "
+        f"observational fit to {public.rows:,} others."
+    )
+    return Learned(fit, CurveFinding.of(lesson, found.method, fit, found.ridge, found.score), (note,))
+
+
+def _nearest(fit: Fit, shape: Shape, sizes: Floats) -> Fit:
+    """The curve of this shape that is closest to the fit at these sizes."""
+    if fit.shape == shape:
+        return fit
+    terms: Floats = np.linalg.pinv(shape.values(sizes)) @ fit.shape.values(sizes)
+    return fit.recast(shape, terms)
