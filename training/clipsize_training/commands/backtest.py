@@ -17,7 +17,7 @@ Forecast = Annotated[
 ]
 EdgeBps = Annotated[
     float | None,
-    typer.Option(help="The simulated edge's standard deviation. Default: spread plus both fees."),
+    typer.Option(help="The simulated edge's standard deviation. Default: a round trip's cost."),
 ]
 LotSize = Annotated[float | None, typer.Option(help="The size step. Default: that of the recorded sizes.")]
 MaxSize = Annotated[

@@ -119,8 +119,10 @@ def run_backtest(history: History, folds: Sequence[Fold], setup: Setup) -> Backt
     table, habits = history.table, folds[0].habits
     setup.require_forecast(table)
     if setup.forecast == SIMULATED and setup.edge_bps is None:
-        # An edge of about one round trip's cost is where sizing is a real question.
-        setup = replace(setup, edge_bps=float(f"{habits.spread_bps + 2 * setup.fee_bps:.2g}") or 1.0)
+        # Sizing is a real question where the edge is about one round trip's cost. Where the spread is
+        # one tiny tick, that cost lies deeper in the book, and goes with the volatility.
+        usual_bps = max(habits.spread_bps, habits.volatility_bps / 2) + 2 * setup.fee_bps
+        setup = replace(setup, edge_bps=float(f"{usual_bps:.2g}") or 1.0)
     limits, market = setup.limits(habits), _market_of(table)
     batches = list(_ledgers(history, folds, setup, limits, market))
     if not batches:
@@ -233,6 +235,8 @@ def _notes(
     if not market and not history.tape:
         yield "An order table holds no book one latency later, so no slippage is charged."
     elif not market and not history.table.timing.latency_ns:
-        yield "No latency is charged. Give yours with --latency."
+        yield "No latency is charged, as no --latency was given."
+    if history.table.levels == 1:
+        yield "The books have one level, so the cost of any exit larger than that level is a guess."
     if not market:
         yield "Recorded books do not react to our orders, and no one else races us to them."

@@ -77,15 +77,17 @@ class Habits:
     spread_bps: float
     volatility_bps: float  # over a horizon
     volume: float  # of real orders in a horizon
+    recorded_s: float
 
     @classmethod
     def of(cls, table: OrderTable) -> Self:
         books = Books.from_frame(sample_rows(table))
         sizes = np.concatenate([books.bids, books.asks])[:, :, 1]
+        periods = (_TIME_NS // table.timing.horizon_ns).n_unique()
         flow = _rows(table).select(
             volatility_bps=(pl.col("move_bps") ** 2).mean().sqrt().fill_null(0),
-            volume=pl.col("size").filter(_REAL_ORDER).abs().sum()
-            / (_TIME_NS // table.timing.horizon_ns).n_unique(),
+            volume=pl.col("size").filter(_REAL_ORDER).abs().sum() / periods,
+            recorded_s=periods * (table.timing.horizon_ns / 1e9),
         )
         return cls(
             lot_size=_common_step(sizes),

@@ -10,6 +10,7 @@ from clipsize_training.evaluate.strategies import OURS
 from clipsize_training.evaluate.summary import amount, span, standing
 from clipsize_training.report.review import CostCheck, Review
 
+LEAST_S, AMPLE_S = 3600, 24 * 3600
 Grade = Literal["stop", "caution", "good", "note"]
 _GRAVEST_FIRST: tuple[Grade, ...] = ("stop", "caution", "good", "note")
 
@@ -46,6 +47,10 @@ def _points(review: Review) -> Iterator[Point]:
         yield Point("caution", "The data is simulated.", "Check the model on a real recording.")
     for cost, check in review.costs.items():
         yield _cost_point(cost, check)
+    if (recorded_s := review.habits.recorded_s) < AMPLE_S:
+        grade: Grade = "caution" if recorded_s < LEAST_S else "note"
+        length = f"{recorded_s / 60:.0f} minutes" if recorded_s < 7200 else f"{recorded_s / 3600:.1f} hours"
+        yield Point(grade, f"The data covers only {length}.", "Markets differ from one day to the next.")
     if review.backtests:
         yield _sizing_point(review.backtests[0])
     else:
@@ -91,6 +96,8 @@ def _sizing_point(result: Backtest) -> Point:
         return Point("stop", "The built-in book model sizes better.", reason)
     if fixed == "worse":
         return Point("stop", "A fixed size does better.", reason)
+    if standing(result, "no_trading") != "better":
+        return Point("caution", "Its sizes do not clearly make money.", reason)
     if fixed != "better":
         return Point("caution", "Its sizes do not clearly beat a fixed size.", reason)
     rival = "and the book model" if book == "better" else "but not clearly the book model"
@@ -104,6 +111,8 @@ def _forecast_point(result: Backtest, chosen: bool) -> Point:
         f"It made {amount(score.profit)} on {score.trades:,.0f} trades "
         f"(95% interval: {span(score.profit_interval)})."
     )
+    if not score.trades:
+        reason = "It was never larger than the costs."
     low, high = score.profit_interval or (0, 0)
     if low > 0:
         return Point("good", f"{name} pays for its costs.", reason)
