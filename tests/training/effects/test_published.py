@@ -37,7 +37,7 @@ def nhefs(shared):
 
 
 def test_the_experiment_gives_1794(shared, clipsize):
-    question = "--treatment treat --outcome re78 --method naive --json".split()
+    question = ["--treatment", "treat", "--outcome", "re78", "--method", "naive", "--json"]
     found = json.loads(clipsize("effect", shared / "data/causal/nsw_dw.csv", *question).stdout)
     assert round(found["ate"]) == round(found["att"]) == 1794
     assert found["std_error"] == pytest.approx(671, abs=1)  # Welch's; the paper's 633 pools the variances
@@ -55,7 +55,8 @@ def test_the_x_learner_covers_the_experiment_from_survey_controls(shared):
     rows = lalonde(shared, "cps")
     fitted = XLearner().fit(rows[:, 2:10], rows["re78"], rows["treat"])
     low, high = fitted.averages().att.interval()
-    assert 0 < low < 1794 < high
+    assert low < 1794 < high < low + 3500
+    assert fitted.effects_[:185].mean() == pytest.approx(fitted.att_, abs=100)  # though the ATE is far below
 
 
 def test_program_15_1(nhefs):

@@ -19,6 +19,7 @@ from clipsize_training.effects.evidence import Prior
 from clipsize_training.effects.inputs import Data, named, numbers, varying
 from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.surface import Layout, Lines, Rows, Surface, chunks
+from clipsize_training.effects.threads import one_blas_thread
 
 MOST_DEGREE, MOST_COEFFICIENTS, FEWEST_ROWS = 12, 2_000, 30
 GRID_POINTS = 101
@@ -63,6 +64,7 @@ class DoseResponse(Estimator):
         self.block_size = block_size
         self.random_state = random_state
 
+    @one_blas_thread()
     def fit(self, X: Data, y: Data, treatment: Data, sample_weight: Data = None) -> Self:
         rows = self._rows(X, y, treatment, sample_weight)
         scale, population = Scale.of(rows.doses[:, None], straightness=100), rows.weights

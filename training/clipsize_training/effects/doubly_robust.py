@@ -1,12 +1,19 @@
 """Average effects that are right if either the outcome models or the propensity scores are."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from sklearn.isotonic import IsotonicRegression
 
 from clipsize.arrays import Bools, Floats
 from clipsize_training.effects.estimator import Averages, Estimate, Sample
+from clipsize_training.effects.propensity import Propensity
+from clipsize_training.effects.threads import one_blas_thread
+
+LEAST_LEVERAGE = 0.04
 
 
+@one_blas_thread()
 def doubly_robust(sample: Sample, untreated: Floats, treated: Floats, chance: Floats) -> Averages:
     """Augmented inverse-propensity weighting, from each row's held-out predictions μ₀ and μ₁ and chance e.
 
@@ -36,3 +43,36 @@ def doubly_robust(sample: Sample, untreated: Floats, treated: Floats, chance: Fl
         ),
         att=estimate((over_untreated, arm), (-over_untreated, ~arm * chance / (1 - chance))),
     )
+
+
+@dataclass(frozen=True)
+class Correction:
+    """a + b·q, added to a learner's effects so that they average to the ATE, and over the treated to the ATT.
+
+    q is the chance of treatment if the arms were of one size. Where the arms hardly differ in it, b fades.
+    """
+
+    propensity: Propensity
+    treated_share: float
+    constant: float
+    slope: float
+
+    @classmethod
+    def fit(
+        cls, sample: Sample, effects: Floats, averages: Averages, propensity: Propensity
+    ) -> tuple["Correction", Floats]:
+        """The correction, and the corrected effects."""
+        arm, share = sample.treated, float(sample.treated.mean())
+        q = _balanced(propensity.predict(sample.features), share)
+        short, short_treated = averages.ate.value - effects.mean(), averages.att.value - effects[arm].mean()
+        leverage = q[arm].mean() - q.mean()
+        slope = (short_treated - short) * leverage / (leverage**2 + LEAST_LEVERAGE**2)
+        constant = short - slope * q.mean()
+        return cls(propensity, share, constant, slope), effects + constant + slope * q
+
+    def __call__(self, features: Floats) -> Floats:
+        return self.constant + self.slope * _balanced(self.propensity.predict(features), self.treated_share)
+
+
+def _balanced(chance: Floats, share: float) -> Floats:
+    return chance / (chance + (1 - chance) * share / (1 - share))

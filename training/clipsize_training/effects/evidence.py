@@ -9,7 +9,6 @@ from clipsize.arrays import Floats, Ints
 from clipsize_training.regression.gram import Gram
 
 FREE = -1  # the family of columns that are never shrunk
-ROUNDS = 15
 POOLING = 0.5
 LEAST_PENALTY = 1e-9  # a row; keeps collinear columns solvable when the fit is exact
 
@@ -31,7 +30,7 @@ class Prior:
         return Prior(np.r_[self.groups, other.groups + self.groups.max() + 1], np.r_[self.families, families])
 
 
-def penalties(gram: Gram, prior: Prior) -> Floats:
+def penalties(gram: Gram, prior: Prior, rounds: int = 15) -> Floats:
     """The ridge penalty σ²/v of each column, for an outcome and columns of about unit size.
 
     Coefficients b in a group are normal with variance v, and σ² is the noise. MacKay's update is
@@ -43,7 +42,7 @@ def penalties(gram: Gram, prior: Prior) -> Floats:
     _, family = np.unique(prior.families[first], return_inverse=True)
     shrunk, least = prior.families != FREE, LEAST_PENALTY * gram.weight
     variances, penalty = np.ones(len(first)), np.maximum(1.0 * shrunk, least)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         factor, _ = lapack.dpotrf(gram.xx + np.diag(penalty), lower=True)
         root, _ = lapack.dtrtri(factor, lower=True)
         coefficients = root.T @ (root @ gram.xy)

@@ -11,7 +11,6 @@ from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.splines import WAVES, spline_terms
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
-from clipsize_training.regression.ridge import ridge
 
 SCREENED_ROWS = 10_000
 LEADERS = 6  # so many of the strongest features get a curve, and products with each other, unasked
@@ -112,7 +111,7 @@ class Expansion:
         """The residuals of a fit, and the variance of each feature's own part in it."""
         columns = self.columns(features)
         gram = Gram.of(Design.plain(columns), outcome)
-        coefficients = ridge(gram, penalties(gram, self.prior)).coefficients
+        coefficients = np.linalg.solve(gram.xx + np.diag(penalties(gram, self.prior, rounds=8)), gram.xy)
         owners = np.r_[np.arange(len(self.mean)), np.tile(self.curved, 2 + WAVES), self.stepped]
         parts = (owners[:, None] == np.arange(len(self.mean))) * coefficients[1:, None]
         means = gram.xx[0, 1:] / gram.weight

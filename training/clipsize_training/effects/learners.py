@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from clipsize.arrays import Bools, Floats
 from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import BlockSize, folds_of, shuffled_positions
-from clipsize_training.effects.doubly_robust import doubly_robust
+from clipsize_training.effects.doubly_robust import Correction, doubly_robust
 from clipsize_training.effects.estimator import Averages, Sample, YesOrNo, margin
 from clipsize_training.effects.inputs import Data
 from clipsize_training.effects.propensity import (
@@ -84,23 +84,23 @@ class Blend:
 
 @dataclass(frozen=True)
 class Fit:
-    """A learner's effects, moved by `shift` so that their mean is the doubly robust one, where known."""
+    """A learner's model and, with the default base, what was worked out along with it."""
 
     model: Effects
-    shift: float = 0.0
+    correction: Correction | None = None
     averages: Averages | None = None
     effects: Floats | None = None
 
     def effect(self, features: Floats) -> Floats:
-        return self.model.effect(features) + self.shift
+        return self.model.effect(features) + (self.correction(features) if self.correction else 0.0)
 
 
 class MetaLearner(YesOrNo):
     """`base` is any scikit-learn regressor, and `propensity` any classifier.
 
     With a base of your own the learner is the textbook one. The default base is a smooth ridge fit plus
-    boosted trees, and its effects are moved by a constant so that their mean is `ate_`. Either way `ate_`
-    and `att_` are doubly robust. Whatever needs refits is worked out when it is first asked for.
+    boosted trees, and its effects are corrected to agree with `ate_` and `att_`. Either way those
+    two are doubly robust. Whatever needs refits is worked out when it is first asked for.
     """
 
     def __init__(
@@ -191,9 +191,10 @@ class MetaLearner(YesOrNo):
         if self.base is not None:
             return Fit(model)
         averages = doubly_robust(sample, *outcomes.held_out(sample), self._propensity.scores[kept])
-        effects = model.effect(sample.features)
-        shift = averages.ate.value - float(effects.mean())
-        return Fit(model, shift, averages, effects + shift)
+        correction, effects = Correction.fit(
+            sample, model.effect(sample.features), averages, self._propensity
+        )
+        return Fit(model, correction, averages, effects)
 
     @cached_property
     def _propensity(self) -> Propensity:

@@ -12,6 +12,7 @@ from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import folds_of
 from clipsize_training.effects.estimator import Sample
 from clipsize_training.effects.smooth_boost import SmoothBoost
+from clipsize_training.effects.threads import one_blas_thread
 from clipsize_training.regression.ridge import inverse
 
 LEAST_OVERLAP = 0.06
@@ -36,6 +37,7 @@ class Logit:
     scores: Floats
 
     @classmethod
+    @one_blas_thread()
     def fit(cls, features: Floats, treated: Bools) -> "Logit":
         mean = features[0] + (features - features[0]).mean(axis=0)  # exact for a constant column
         columns = with_constant(features, mean)

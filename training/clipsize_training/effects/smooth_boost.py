@@ -12,9 +12,9 @@ from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import folds_of
 from clipsize_training.effects.evidence import penalties
 from clipsize_training.effects.expansion import Expansion
+from clipsize_training.effects.threads import one_blas_thread
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
-from clipsize_training.regression.ridge import ridge
 
 CHUNK_ROWS = 2048
 MANY_ROWS = 5_000
@@ -96,6 +96,7 @@ class SmoothBoost:
     held_out_trees: Floats  # the trees' part of that
 
     @classmethod
+    @one_blas_thread()
     def fit(cls, features: Floats, outcome: Floats, blocks: Ints, seed: int) -> "SmoothBoost":
         centre, scale = float(outcome.mean()), float(outcome.std()) or 1.0
         target = (outcome - centre) / scale
@@ -109,7 +110,7 @@ class SmoothBoost:
         ]
         whole = reduce(add, grams)
         penalty = penalties(whole, expansion.prior)
-        coefficients = ridge(whole, penalty).coefficients
+        coefficients = np.linalg.solve(whole.xx + np.diag(penalty), whole.xy)
 
         fitted, held_out = np.empty(len(target)), np.empty(len(target))
         for fold, gram in zip(chunks, grams, strict=True):
@@ -128,6 +129,7 @@ class SmoothBoost:
             scale * boosts,
         )
 
+    @one_blas_thread()
     def parts(self, features: Floats) -> tuple[Floats, Floats]:
         """The smooth fit, and what the trees add to it."""
         smooth = np.empty(len(features))
