@@ -1,4 +1,4 @@
-"""The running service: its starts, its other routes, and what logging and slow work cost a single request.
+"""The running service: what logging, reloading and slow work cost a single request.
 
 All of a server's processes share one core here, so nothing that it does aside is hidden on a spare one.
 """
@@ -8,14 +8,14 @@ import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import urlopen
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 
 from benchmarks.measure import Figure
 from clipsize import model_file
@@ -30,48 +30,9 @@ Cpus = set[int] | None
 
 
 def figures() -> Iterator[Figure]:
-    yield from starts()
-    for measure in (routes, logging_cost, disturbances, many_models):
+    for measure in (logging_cost, disturbances, many_models):
         with apart() as cpus, TemporaryDirectory() as folder:
             yield from measure(Path(folder), cpus)
-
-
-def starts() -> Iterator[Figure]:
-    with TemporaryDirectory() as cache:
-        with serving("--demo", env={"NUMBA_CACHE_DIR": cache}) as server:
-            start = time.perf_counter()
-            _post(server, "/v1/curve", encoded(varied_requests("DEMO", 1))[0])
-            rest = f"curve, allocate and explain {time.perf_counter() - start:.1f} s later"
-        yield Figure("First start, s", server.ready_s, at_most=20, detail=rest)
-        with serving("--demo", env={"NUMBA_CACHE_DIR": cache}) as server:
-            yield Figure("Second start, s", server.ready_s, at_most=3)
-
-
-def routes(_: Path, cpus: Cpus) -> Iterator[Figure]:
-    plain = varied_requests("DEMO", 100)
-    as_text = [
-        one | {"book": {side: [list(map(str, level)) for level in one["book"][side]] for side in one["book"]}}
-        for one in plain
-    ]
-    jobs: dict[str, tuple[str, list[Any], float | None]] = {
-        "Plain": ("/v1/size", plain, None),
-        "String levels": ("/v1/size", as_text, 1.3),
-        "1,000 levels a side": ("/v1/size", varied_requests("DEMO", 10, levels=1000), 15),
-        "/v1/curve": ("/v1/curve", plain, 4),
-        "/v1/explain": ("/v1/explain", plain, 4),
-        "A batch of 500": ("/v1/size/batch", [{"requests": _portfolio(500)}], 500 / 3),
-        "An allocation of 100": ("/v1/allocate", [{"budget": 500_000, "requests": _portfolio(100)}], 100),
-    }
-    with serving("--demo", cpus=cpus) as server, ExitStack() as stack:
-        lines = {
-            name: stack.enter_context(Traffic(server.url, encoded(bodies), connections=1, route=route))
-            for name, (route, bodies, _) in jobs.items()
-        }
-        rounds = [{name: _median_s(line.run(0.05)) for name, line in lines.items()} for _ in range(9)]
-    for name, (_route, _bodies, target) in list(jobs.items())[1:]:
-        ratio = statistics.median(times[name] / times["Plain"] for times in rounds)
-        detail = f"{statistics.median(times[name] for times in rounds) * 1e6:,.0f} µs"
-        yield Figure(f"{name}, in plain requests over HTTP", ratio, at_most=target, detail=detail)
 
 
 def logging_cost(folder: Path, cpus: Cpus) -> Iterator[Figure]:
@@ -172,10 +133,6 @@ def _flat_out(server: Server, traffic: Traffic) -> tuple[float, float]:
 def _answered(run: Run) -> list[float]:
     assert set(run.statuses) == {200}, set(run.statuses)
     return run.latencies_s
-
-
-def _median_s(run: Run) -> float:
-    return statistics.median(_answered(run))
 
 
 def _p99_ms(run: Run) -> float:

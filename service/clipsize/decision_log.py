@@ -30,7 +30,7 @@ HEADER_LINE = msgspec.json.encode(_Header(FORMAT, VERSION)) + b"\n"
 
 
 class Budgeted(msgspec.Struct, frozen=True):
-    """The allocation that a decision was part of. Its `count` decisions follow each other in one file."""
+    """The allocation that a decision was part of. It has `count` decisions."""
 
     id: str
     budget: float

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from io import FileIO
-from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +29,12 @@ from clipsize.sizer import Sizer
 FLUSH_S = 0.25
 ROTATE_BYTES = 256 << 20
 ROTATE_S = 3600.0
-MAX_QUEUED_BYTES = 128 << 20
+MAX_QUEUED_BYTES = 64 << 20  # of requests
+RECORDS_A_WRITE = 128  # few enough to stay in the processor's cache, and to hold the GIL only briefly
 
 _LOG = logging.getLogger(__name__)
-_encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
+_encode = _ENCODER.encode
 
 
 class LogWriter:
@@ -44,20 +46,20 @@ class LogWriter:
         self._folder, self._tally = folder, tally
         self._distribution: Any = distribution and Raw(_encode(distribution))
         self._name = secrets.token_hex(6)
-        self.ids = map(f"{self._name}-{{}}".format, count(1))
-        self._lines: deque[bytes] = deque()
+        self._count = 0
+        self._queue: deque[Logged] = deque()
         # Each of these has one thread that adds to it, so neither needs a lock.
         self._queued_bytes = self._taken_bytes = 0
         self._labels = {BOOK_MODEL}
         self._models: deque[tuple[str, Model]] = deque()
         self._file: FileIO | None = None
-        self._file_numbers, self._opened_s = count(1), 0.0
+        self._files, self._opened_s = 0, 0.0
         self._failing = False
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, daemon=True)
         self._thread.start()
 
-    def line(
+    def record(
         self,
         sizer: Sizer,
         symbol: str,
@@ -65,33 +67,36 @@ class LogWriter:
         answer: Answer,
         size_factor: float,
         allocation: Budgeted | None = None,
-    ) -> tuple[bytes, bytes]:
-        """Give the answer its id. Returns its JSON, and its line for `add`."""
-        answer.decision_id = decision_id = next(self.ids)
+    ) -> bytes:
+        """Give the answer its id, queue the decision, and return the answer's JSON."""
+        self._count = number = self._count + 1
+        answer.decision_id = decision_id = f"{self._name}-{number}"
+        reply = _encode(answer)
+        if self._queued_bytes - self._taken_bytes > MAX_QUEUED_BYTES:
+            self._drop(1, "the disk does not keep up")
+            return reply
         if (label := answer.model) not in self._labels:
             self._labels.add(label)
             self._models.append((label, sizer.models[label.rpartition("@")[0]].model))
-        instruments, reply = sizer.instruments, _encode(answer)
-        encoded: Any = Raw(reply)
-        record = Logged(
-            decision_id,
-            time.time() * 1000,
-            Raw(body.replace(b"\n", b" ").replace(b"\r", b" ")),  # in JSON, these can only be white space
-            _rules(instruments.symbols.get(symbol, instruments.defaults)),
-            encoded,
-            size_factor,
-            None if allocation else self._distribution,
-            allocation,
+        instruments = sizer.instruments
+        self._queued_bytes += len(body)
+        self._queue.append(
+            Logged(
+                decision_id,
+                time.time() * 1000,
+                Raw(body.replace(b"\n", b" ").replace(b"\r", b" ")),  # in JSON these are only white space
+                _rules(instruments.symbols.get(symbol, instruments.defaults)),
+                Raw(reply),  # type: ignore[arg-type]
+                size_factor,
+                None if allocation else self._distribution,
+                allocation,
+            )
         )
-        return reply, _encode(record) + b"\n"
+        return reply
 
-    def add(self, lines: bytes) -> None:
-        """Lines that are added together stay together."""
-        if self._queued_bytes - self._taken_bytes > MAX_QUEUED_BYTES:
-            self._drop(lines, "the disk does not keep up")
-        else:
-            self._queued_bytes += len(lines)
-            self._lines.append(lines)
+    def allocation(self, budget: float, count: int) -> Budgeted:
+        """What the next `count` decisions are part of."""
+        return Budgeted(f"{self._name}-{self._count + 1}", budget, count)
 
     def close(self) -> None:
         self._closed.set()
@@ -104,26 +109,36 @@ class LogWriter:
         self._close_file()
 
     def _flush(self) -> None:
-        chunks = [self._lines.popleft() for _ in range(len(self._lines))]
-        if not chunks:
+        due, written = len(self._queue), 0
+        if not due:
             return
-        content, done = b"".join(chunks), 0
+        left, content, done = due, b"", 0
         try:
             self._keep_models()
             file = self._current_file()
-            while done < len(content):
-                done += file.write(memoryview(content)[done:])
+            while left:
+                count = min(left, RECORDS_A_WRITE)
+                content, left = self._take(count), left - count
+                while done < len(content):
+                    done += file.write(memoryview(content)[done:])
+                written, done = written + count, 0
             os.fsync(file.fileno())
         except OSError as error:
-            self._drop(content[done:], str(error))
-            if done:  # its last line may be torn, so nothing may follow it
+            written += content.count(b"\n", 0, done)
+            self._take(left)
+            self._drop(due - written, str(error))
+            if done:  # its last line is torn, so nothing may follow it
                 self._close_file()
         else:
             if self._failing:
                 _LOG.info("The decision log is being written again.")
             self._failing = False
-        self._taken_bytes += len(content)
-        self._tally("written", content.count(b"\n", 0, done))
+        self._tally("written", written)
+
+    def _take(self, count: int) -> bytes:
+        records = [self._queue.popleft() for _ in range(count)]
+        self._taken_bytes += sum(map(len, map(attrgetter("request"), records)))
+        return _ENCODER.encode_lines(records)
 
     def _keep_models(self) -> None:
         while self._models:
@@ -141,7 +156,7 @@ class LogWriter:
             self._close_file()
         self._folder.mkdir(parents=True, exist_ok=True)
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-        path = self._folder / FILE_PATTERN.replace("*", f"{now}-{self._name}-{next(self._file_numbers):06}")
+        path = self._folder / FILE_PATTERN.replace("*", f"{now}-{self._name}-{self._files:06}")
         file = FileIO(path, "x")
         try:
             if file.write(HEADER_LINE) != len(HEADER_LINE):
@@ -150,7 +165,7 @@ class LogWriter:
             file.close()
             path.unlink()
             raise
-        self._file, self._opened_s = file, time.monotonic()
+        self._file, self._files, self._opened_s = file, self._files + 1, time.monotonic()
         return file
 
     def _close_file(self) -> None:
@@ -159,8 +174,8 @@ class LogWriter:
                 self._file.close()
         self._file = None
 
-    def _drop(self, lines: bytes, reason: str) -> None:
-        self._tally("dropped", lines.count(b"\n"))
+    def _drop(self, records: int, reason: str) -> None:
+        self._tally("dropped", records)
         if not self._failing:
             _LOG.error(f"Decisions are not being logged in {self._folder}: {reason}. Answers go on.")
         self._failing = True

@@ -1,7 +1,6 @@
 """Asking a log's questions again, with the models and the instrument rules of the time."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 from math import isclose
 from operator import attrgetter
 
@@ -9,7 +8,7 @@ import msgspec
 
 from clipsize import model_file
 from clipsize.answers import Answer, Failure, Problem
-from clipsize.decision_log import DecisionLog, Logged
+from clipsize.decision_log import Budgeted, DecisionLog, Logged
 from clipsize.errors import ClipsizeError
 from clipsize.instruments import Instrument, Instruments
 from clipsize.model import BOOK_MODEL
@@ -28,20 +27,21 @@ class Replayer:
 
     def __iter__(self) -> Iterator[tuple[Logged, Answer | Failure]]:
         """Each logged decision, with what it gives now. Allocations with a part missing count as torn."""
-        for _, group in groupby(self._log, lambda logged: logged.allocation or logged.id):
-            decisions = list(group)
-            allocation = decisions[0].allocation
-            if allocation and allocation.count != len(decisions):
-                self._log.torn += len(decisions)
-                continue
-            answers: list[Answer] | list[Failure]
+        unfinished: dict[Budgeted, list[Logged]] = {}
+        for logged in self._log:
+            decisions = [logged]
+            if whole := logged.allocation:
+                unfinished.setdefault(whole, []).append(logged)
+                if len(unfinished[whole]) < whole.count:
+                    continue
+                decisions = unfinished.pop(whole)
+            answers: Sequence[Answer | Failure]
             try:
-                answers = (
-                    self._allocate(allocation.budget, decisions) if allocation else self._each(decisions)
-                )
+                answers = self._allocate(whole.budget, decisions) if whole else [self.answer(logged)]
             except ClipsizeError as error:
                 answers = [Failure(Problem(error.code, error.message))] * len(decisions)
             yield from zip(decisions, answers, strict=True)
+        self._log.torn += sum(map(len, unfinished.values()))
 
     def answer(self, logged: Logged, size_factor: float | None = None, model: Served | None = None) -> Answer:
         """By default with the logged factor and model. An allocation's budget is left out of account."""
@@ -54,9 +54,6 @@ class Replayer:
         """A Sizer as it was for this decision, good until the next call, and the request, made fresh."""
         self._sizer.models, self._sizer.instruments = {}, Instruments(symbols={})
         return self._sizer, self._admit(logged, model)
-
-    def _each(self, decisions: list[Logged]) -> list[Answer]:
-        return [self.answer(logged) for logged in decisions]
 
     def _allocate(self, budget: float, decisions: list[Logged]) -> list[Answer]:
         sizer, first = self.sizer(decisions[0])

@@ -54,7 +54,7 @@ class Connection(asyncio.Protocol):
         self._timer = asyncio.get_running_loop().call_later(CHECK_S, self._check_time)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._server.connections.discard(self)  # type: ignore[arg-type]
+        self._server.connections.discard(self)
         self._admission.held_bytes.pop(self, None)
         self._timer.cancel()
         self._waiting.clear()

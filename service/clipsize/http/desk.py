@@ -9,7 +9,6 @@ from collections.abc import Callable
 import msgspec
 from msgspec import Raw
 
-from clipsize.decision_log import Budgeted
 from clipsize.errors import ClipsizeError
 from clipsize.exploration import exploring
 from clipsize.http.metrics import Counters
@@ -17,16 +16,10 @@ from clipsize.http.settings import Settings
 from clipsize.log_writer import LogWriter
 from clipsize.parsing import Parser
 from clipsize.request import ExplainRequest
-from clipsize.sizer import _RAW_BATCH, Sizer, _limit_count, parse_size
+from clipsize.sizer import Sizer, parse_batch, parse_size
 
 HURRIED_BATCH = 32
-HURRIED_ALLOCATION = 8
-
-
-def parse_batch(body: bytes) -> list[Raw]:
-    requests = _RAW_BATCH.parse(body).requests
-    _limit_count(requests)
-    return requests
+HURRIED_NETWORK_INPUTS = 6
 
 
 class _Parts(msgspec.Struct):
@@ -52,21 +45,27 @@ class Desk:
         self._log = LogWriter(settings.log, distribution, self._tally) if settings.log else None
 
     def size(self, body: bytes, hurried: bool) -> bytes:
-        return self._decide(self.sizer, body)
+        sizer, request = self.sizer, parse_size(body)
+        size_factor = self._draw() if self._draw else 1.0
+        answer = sizer.answer(request, size_factor)
+        self.counters.decision(answer)
+        if self._log:
+            return self._log.record(sizer, request.symbol, body, answer, size_factor)
+        return _encode(answer)
 
     def size_batch(self, body: bytes, hurried: bool) -> bytes | None:
-        sizer, requests, answers = self.sizer, parse_batch(body), []
+        requests, answers = parse_batch(body), []
         if hurried and len(requests) > HURRIED_BATCH:
             return None
         for request in requests:
             try:
-                answers.append(self._decide(sizer, bytes(request)))
+                answers.append(self.size(bytes(request), hurried))
             except ClipsizeError as error:
                 answers.append(_encode(error.body()))
         return b'{"answers":[%b]}' % b",".join(answers)
 
     def allocate(self, body: bytes, hurried: bool) -> bytes | None:
-        if hurried and (not self.compiled or len(_parse_parts(body).requests) > HURRIED_ALLOCATION):
+        if hurried:  # even with a few instruments, the search can be long
             return None
         sizer = self.sizer
         allocation = sizer.allocate(body)
@@ -74,12 +73,9 @@ class Desk:
             self.counters.decision(answer)
         if log := self._log:
             parts = _parse_parts(body)
-            whole = Budgeted(next(log.ids), parts.budget, len(parts.requests))
-            pairs = zip(map(bytes, parts.requests), allocation.answers, strict=True)
-            lines = (
-                log.line(sizer, parse_size(part).symbol, part, one, 1.0, whole)[1] for part, one in pairs
-            )
-            log.add(b"".join(lines))
+            whole = log.allocation(parts.budget, len(parts.requests))
+            for part, answer in zip(map(bytes, parts.requests), allocation.answers, strict=True):
+                log.record(sizer, parse_size(part).symbol, part, answer, 1.0, whole)
         return _encode(allocation)
 
     def curve(self, body: bytes, hurried: bool) -> bytes | None:
@@ -94,21 +90,11 @@ class Desk:
         if self._log:
             self._log.close()
 
-    def _decide(self, sizer: Sizer, body: bytes) -> bytes:
-        request = parse_size(body)
-        size_factor = self._draw() if self._draw else 1.0
-        answer = sizer.answer(request, size_factor)
-        self.counters.decision(answer)
-        if (log := self._log) is None:
-            return _encode(answer)
-        reply, line = log.line(sizer, request.symbol, body, answer, size_factor)
-        log.add(line)
-        return reply
-
     def _is_long(self, request: ExplainRequest) -> bool:
-        """A counterfactual is a search, and a network's Shapley values take 2ⁿ of its answers."""
+        """A counterfactual is a search, and Shapley values take 2ⁿ rows of a network with n inputs."""
         served = self.sizer.models.get(request.model or request.symbol)
-        return (request.target_size, request.target_bps) != (None, None) or bool(served and served.network)
+        inputs = len(served.network.columns) if served and served.network else 0
+        return (request.target_size, request.target_bps) != (None, None) or inputs > HURRIED_NETWORK_INPUTS
 
     def _tally(self, outcome: str, records: int) -> None:
         self.counters.add("log_records", outcome, count=records)

@@ -32,7 +32,7 @@ from clipsize.sizer import Sizer
 
 POLL_S = 0.2
 CONFIRM_S = 10.0  # a process that takes longer over an update is hung, and is replaced
-READY_BY_S = 14.0  # until then, a first start waits for the whole kernel
+READY_BY_S = 12.0  # until then, a first start waits for the whole kernel
 SWITCH_S = 0.0001  # the longest that another thread keeps the GIL from a worker's requests
 
 _FORK = multiprocessing.get_context("fork")
@@ -83,7 +83,7 @@ class Supervisor:
                 if time.monotonic() >= next_poll_s:
                     next_poll_s = time.monotonic() + (0 if self._reload() else POLL_S)
                 sentinels = [child.process.sentinel for child in self._children.values()]
-                sources = [self._reports.outlet, self._alarm, *sentinels]
+                sources: list[socket.socket | int] = [self._reports.outlet, self._alarm, *sentinels]
                 ready = wait(sources, next_poll_s - time.monotonic())
                 if self._alarm in ready:
                     self._alarm.recv(100)
@@ -95,14 +95,14 @@ class Supervisor:
         _LOG.info("Stopped.")
 
     def _compile(self) -> None:
-        """The decision here, and meanwhile the rest of the kernel in another process, for Numba's cache."""
+        """The decision here, and the rest of the kernel in a process that need not be waited for."""
         if not warming.can_cache():
             _LOG.warning("Compiling the kernel. Set NUMBA_CACHE_DIR to a writable folder to do it only once.")
             return warming.compile_all()
-        _LOG.info("Loading the kernel. The first start has to compile it, which takes about 15 s.")
+        _LOG.info("Loading the kernel. The first start has to compile it, which takes 10 to 15 s.")
+        warming.compile_decision()
         self._compiler = _FORK.Process(target=self._compile_rest)
         self._compiler.start()
-        warming.compile_decision()
         self._compiler.join(self._began_s + READY_BY_S - time.monotonic())
         self._check_compiler()
         if self._compiler:
@@ -112,8 +112,7 @@ class Supervisor:
     def _compile_rest(self) -> None:
         self._leave_parent()
         self._listener.close()
-        os.nice(5)
-        warming.compile_later_routes()
+        warming.compile_all()  # into Numba's cache
 
     def _check_compiler(self) -> None:
         if self._compiler and not self._compiler.is_alive():

@@ -33,10 +33,10 @@ class Update:
         updated = copy.copy(sizer)
         updated.models = {name: served for name, served in (sizer.models | self.models).items() if served}
         updated.instruments = self.instruments or sizer.instruments
-        for name, served in self.models.items():
+        for served in self.models.values():
             if served and served.model.drift and served.model.drift.network:
                 served.network = served.network or Runner(served.model)
-                warming.warm(updated, name)
+                warming.warm(served)
         return updated
 
 

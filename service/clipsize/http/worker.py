@@ -1,7 +1,6 @@
 """The two kinds of process that the supervisor forks: workers answer HTTP, side processes run errands."""
 
 import asyncio
-import os
 import select
 import socket
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 
 import uvicorn
 
+from clipsize.http import scheduling
 from clipsize.http.admission import Admission
 from clipsize.http.app import build_app
 from clipsize.http.connection import Connection
@@ -22,7 +22,6 @@ from clipsize.http.updates import follow
 
 BACKLOG = 2048
 DRAIN_S = 10
-SIDE_NICENESS = 10
 
 
 class Worker(uvicorn.Server):
@@ -31,9 +30,8 @@ class Worker(uvicorn.Server):
         app = build_app(desk, work, reports, lambda: self.should_exit, bool(settings.token))
         self._protocol: Any = partial(Connection, desk, self._admission, app)
         options: dict[str, Any] = {"ws": "none", "lifespan": "off", "log_config": None, "backlog": BACKLOG}
-        super().__init__(
-            uvicorn.Config(app, http=self._protocol, timeout_graceful_shutdown=DRAIN_S, **options)
-        )
+        options |= {"http": self._protocol, "timeout_graceful_shutdown": DRAIN_S}
+        super().__init__(uvicorn.Config(app, **options))
 
     def handle_exit(self, sig: int = 0, frame: FrameType | None = None) -> None:
         """Unlike uvicorn's, it does not raise the signal again at the end, so the exit code is 0."""
@@ -73,11 +71,12 @@ def answer_requests(
 ) -> None:
     worker = Worker(desk, work, reports, settings)
     follow(link, desk, worker.handle_exit)
+    scheduling.go_first()
     worker.run([listener])
 
 
 def run_errands(desk: Desk, link: socket.socket, work: Errands) -> None:
-    os.nice(SIDE_NICENESS)
+    scheduling.give_way()
     stopped = threading.Event()
     follow(link, desk, stopped.set)
     while not stopped.is_set():

@@ -76,9 +76,8 @@ def writer(tmp_path, monkeypatch):
 
     def decide(count, wait=True):
         total = tally.total() + count
-        writer.add(
-            b"".join(writer.line(sizer, "ABC", BODY, sizer.size(EXAMPLE), 1.0)[1] for _ in range(count))
-        )
+        for _ in range(count):
+            writer.record(sizer, "ABC", BODY, sizer.size(EXAMPLE), 1.0)
         eventually(lambda: not wait or tally.total() == total)
 
     writer.decide, writer.tally = decide, tally
@@ -121,7 +120,7 @@ def test_a_full_disk_drops_records_says_so_once_and_recovers(writer, tmp_path, m
 def test_a_hung_disk_holds_up_nothing_and_fills_no_memory(writer, monkeypatch):
     back = threading.Event()
     monkeypatch.setattr(log_writer.os, "fsync", lambda _: back.wait(20))
-    monkeypatch.setattr(log_writer, "MAX_QUEUED_BYTES", 10_000)
+    monkeypatch.setattr(log_writer, "MAX_QUEUED_BYTES", 10 * len(BODY))
     for _ in range(100):
         writer.decide(1, wait=False)
     dropped = writer.tally["dropped"]
