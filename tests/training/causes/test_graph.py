@@ -104,3 +104,10 @@ def test_the_drawing_has_each_link_and_keeps_names_as_text(tmp_path):
     draw_graph(graph(dict(zip(names, values.T, strict=True))), axes)
     figure.savefig(tmp_path / "graph.svg")
     assert sorted(text.get_text() for text in axes.texts) == sorted([*names, "1", "", ""])
+
+
+def test_a_lasting_cause_behind_every_series_leaves_the_one_true_link():
+    links = {(8, series, 1): 0.7 for series in range(8)} | {(2, 5, 2): 0.4}
+    result = graph(linear(links, 9, 3000, own=np.r_[np.full(8, 0.2), 0.8])[:, :8], 2)
+    assert found(result) == {(2, 5)}
+    assert len(result.hidden) == 28

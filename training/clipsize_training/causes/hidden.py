@@ -6,7 +6,8 @@ lagged links. Each such bundle is set against a model with one unobserved series
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, compress
+from itertools import combinations, compress, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,11 @@ from clipsize_training.causes.series import complete_steps
 
 MIN_ROWS_PER_TERM = 5
 MIN_OWN_NOISE = 0.1
-MAX_MEMBERS = 20
+MAX_COLUMNS = 2_500
+CORE_MEMBERS, MAX_MEMBERS = 4, 40
+MOST_SUSPECTS, MOST_GROWN = 100, 10
+PATIENCE = 5  # series that may fail to join a group
+GAIN = attrgetter("gain")
 
 
 class Link(NamedTuple):
@@ -60,16 +65,18 @@ class Account:
 def hidden_causes(structure: Structure) -> tuple[set[tuple[int, int]], set[Link]]:
     """The pairs that share a hidden cause, and the lagged links that are then no longer needed."""
     accounts: list[Account] = []
-    for first, second in _suspects(structure):
-        if any({first, second} <= set(account.members) for account in accounts):
-            continue
+    fresh = (pair for pair in _suspects(structure) if not any({*pair} <= {*a.members} for a in accounts))
+    grown = 0
+    for first, second in islice(fresh, MOST_SUSPECTS):
         seeds = [Account((first,), Factor((0,), (1.0,), lasting)) for lasting in (False, True)]
-        account = max((_joined(structure, seed, second) for seed in seeds), key=lambda found: found.gain)
-        if account.explained and (account := _grown(structure, account)).gain > 0:
+        account = max((_joined(structure, seed, second) for seed in seeds), key=GAIN)
+        if account.explained and grown < MOST_GROWN:
+            account, grown = _grown(structure, account), grown + 1
+        if account.gain > 0:
             accounts.append(account)
     pairs: set[tuple[int, int]] = set()
     explained: set[Link] = set()
-    for account in sorted(accounts, key=lambda found: -found.gain):
+    for account in sorted(accounts, key=GAIN, reverse=True):
         if explained.isdisjoint(account.explained):  # a link is explained once, by its best account
             pairs.update(combinations(sorted(account.members), 2))
             explained |= account.explained
@@ -92,67 +99,94 @@ def _suspects(structure: Structure) -> Iterator[tuple[int, int]]:
             yield pair
 
 
-def _grown(structure: Structure, account: Account) -> Account:
-    """Take in, one at a time, each series with a lagged link to the group that improves the account."""
-    tried = set(account.members)
-    while len(account.members) < MAX_MEMBERS:
+def _grown(structure: Structure, core: Account) -> Account:
+    """Take in each series with a lagged link to the group that improves the account.
+
+    Fits slow down as a group grows. So beyond a small core, each newcomer is tried with the core alone, and
+    all are then fitted together once.
+    """
+    tried = set(core.members)
+    newcomers: list[Account] = []
+    while len(core.members) + len(newcomers) < MAX_MEMBERS:
+        group = {*core.members, *(account.members[-1] for account in newcomers)}
         neighbours = [
             (abs(link.strength), other)
             for link in structure.links
             for member, other in ((link.cause, link.effect), (link.effect, link.cause))
-            if link.lag and member in account.members and other not in tried
+            if link.lag and member in group and other not in tried
         ]
-        if not neighbours:
+        if not neighbours or len(tried) - len(group) >= PATIENCE:
             break
         _, other = max(neighbours)
         tried.add(other)
-        larger = _joined(structure, account, other)
-        if larger.gain > account.gain and len(larger.explained) > len(account.explained):
-            account = larger
-    # The first delays were chosen with members still missing, so each gets a second look.
-    for member in account.members if len(account.members) > 2 else ():
-        if set(structure.between(account.members, member, 1)) - account.explained:
-            again = _joined(structure, account.without(member), member)
-            account = max(account, again, key=lambda found: found.gain)
+        larger = _joined(structure, core, other)
+        if larger.gain > core.gain and len(larger.explained) > len(core.explained):
+            if len(core.members) < CORE_MEMBERS:
+                core = _second_look(structure, larger)
+            else:
+                newcomers.append(larger)
+    if not newcomers:
+        return core
+    members = (*core.members, *(account.members[-1] for account in newcomers))
+    delays = (*core.factor.delays, *(account.factor.delays[-1] for account in newcomers))
+    signs = (*core.factor.signs, *(account.factor.signs[-1] for account in newcomers))
+    whole = _best_account(structure, members, [Factor(delays, signs, core.factor.lasting)])
+    return max(core, whole, key=GAIN)
+
+
+def _second_look(structure: Structure, account: Account) -> Account:
+    """The earlier delays were chosen with a member missing. Choose again where links remain."""
+    for member in account.members[:-1]:
+        if set(structure.between(account.members, member, least_lag=1)) - account.explained:
+            account = max(account, _joined(structure, account.without(member), member), key=GAIN)
     return account
 
 
 def _joined(structure: Structure, account: Account, other: int) -> Account:
     """The best account with `other` added, at the delays that its strongest links suggest."""
-    members, factor = (*account.members, other), account.factor
-    links = structure.between(account.members, other)
+    links, factor = structure.between(account.members, other), account.factor
     starts: dict[int, float] = {}
     for link in links[:2] + [link for link in links if link.lag == 0][:1]:
         follows = link.effect == other
-        member = members.index(link.cause if follows else link.effect)
+        member = account.members.index(link.cause if follows else link.effect)
         delay = factor.delays[member] + (link.lag if follows else -link.lag)
         starts.setdefault(delay, factor.signs[member] * np.sign(link.strength))
+    factors = [
+        Factor((*factor.delays, d), (*factor.signs, sign), factor.lasting) for d, sign in starts.items()
+    ]
+    if not factors:
+        return Account(account.members, factor)
+    return _best_account(structure, (*account.members, other), factors)
+
+
+def _best_account(structure: Structure, members: tuple[int, ...], factors: list[Factor]) -> Account:
+    """The best of the factors for this group. Its gain is −∞ if none explains a link, or rows are too few."""
     optional = [link for link in structure.links if link.lag and link.effect in members]
     terms = [Term(members.index(link.effect), link.cause, link.lag) for link in optional]
     involved = sorted({*members, *(link.cause for link in optional)})
     memory = max(structure.lags + 2, 6)
     rows = len(complete_steps(structure.values[involved], structure.lags + memory))
-    if rows < MIN_ROWS_PER_TERM * (len(terms) + len(members) * (structure.lags + 2)):
-        return Account(members, factor)
+    columns = len(terms) + len(members) * (structure.lags + 1)
+    if rows < MIN_ROWS_PER_TERM * columns or max(columns, 2 * len(involved)) * memory > MAX_COLUMNS:
+        return Account(members, factors[0])
 
     equations = Equations(structure.values, members, structure.lags, terms, memory)
     together = [{link.cause, link.effect} for link in structure.links if link.lag == 0]
     together = [pair for pair in together if pair <= set(members)]
     inside = np.array([link.cause in members for link in optional])
-    accounts = [Account(members, factor)]
-    for delay, sign in starts.items():
-        larger = Factor((*factor.delays, delay), (*factor.signs, sign), factor.lasting)
-        fit = equations.fit(larger, ~inside)
+    accounts = [Account(members, factors[0])]
+    for factor in factors:
+        fit = equations.fit(factor, ~inside)
         # Beside a direct link, a hidden cause fits as well as one more lag. It needs evidence of its own.
         vouched = all(
             {link.cause, link.effect} in together for link in compress(optional, fit.needed & inside)
         )
-        if vouched and (inside & ~fit.needed).any() and (together or not _is_a_member(larger, fit)):
+        if vouched and (inside & ~fit.needed).any() and (together or not _is_a_member(factor, fit)):
             gain = equations.direct_bic(len(together)) - fit.bic
             # Correlated errors show that something is hidden already, so it wins a near tie with feedback.
             gain += np.log(rows) * (bool(together) and (inside & ~fit.needed).sum() > 1)
-            accounts.append(Account(members, larger, frozenset(compress(optional, ~fit.needed)), gain))
-    return max(accounts, key=lambda found: found.gain)
+            accounts.append(Account(members, factor, frozenset(compress(optional, ~fit.needed)), gain))
+    return max(accounts, key=GAIN)
 
 
 def _is_a_member(factor: Factor, fit: FactorFit) -> bool:

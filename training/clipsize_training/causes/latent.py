@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from clipsize.arrays import Bools, Floats
+from clipsize.arrays import Bools, Floats, Ints
 from clipsize_training.causes.lagged import lagged
 
 
@@ -95,9 +95,12 @@ class Equations:
     def _bic(self, deviance: float, parameters: int) -> float:
         return float(self.rows * deviance + parameters * np.log(self.rows))
 
+    def _free(self, needed: Bools) -> Ints:
+        return np.concatenate([np.arange(self.size, self.fixed), self.fixed + np.flatnonzero(needed)])
+
     def _weights(self, products: Floats, needed: Bools) -> Floats:
         """The weights of the terms in u that minimise wᵀ·products·w: 1 for the members, −β for the rest."""
-        free = np.r_[self.size : self.fixed, self.fixed + np.flatnonzero(needed)]
+        free = self._free(needed)
         weights = np.zeros(len(products))
         weights[: self.size] = 1
         weights[free] = -np.linalg.solve(
@@ -145,13 +148,14 @@ class Equations:
     def _revised(self, point: Floats, gaps: Floats, needed: Bools) -> Bools:
         """Add or drop the term that lowers BIC most, with the factor held fixed, until none does."""
         _, _, products = self._whitened(self._covariance(point, gaps)[0])
-
-        def bic(choice: Bools) -> float:
-            weights = self._weights(products, choice)
-            return self._bic(float(weights @ products @ weights), choice.sum())
-
-        while True:
-            best: Bools = min([needed, *(needed ^ np.eye(len(needed), dtype=bool))], key=bic)
-            if best is needed:
-                return needed
-            needed = best
+        needed, penalty = needed.copy(), np.log(self.rows) / self.rows
+        for _ in range(2 * len(needed)):
+            free, weights = self._free(needed), self._weights(products, needed)
+            inverse, across = np.linalg.inv(products[free[:, None], free]), products[self.fixed :, free]
+            unique = np.diag(products)[self.fixed :] - np.vecdot(across @ inverse, across)
+            falls = (products[self.fixed :] @ weights) ** 2 / np.maximum(unique, 1e-9) - penalty
+            falls[needed] = penalty - (weights[free] ** 2 / np.diag(inverse))[free >= self.fixed]
+            if falls.max() <= 0:
+                break
+            needed[falls.argmax()] ^= True
+        return needed
