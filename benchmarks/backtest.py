@@ -38,6 +38,7 @@ CELLS = (
     Cell("GOOG, 10 levels", "lobster/GOOG*", "30s", (4, 8)),
     Cell("AAPL, 1 level", "lobster/AAPL*", "10s", (4,)),
     Cell("AAPL, 1 level", "lobster/AAPL*", "60s", (4, 8)),
+    Cell("AAPL before the open, 10 levels", "databento/xnas_AAPL*", "10s", (4, 8)),
     Cell("IBM, 1 level, 5 days", "lean/ibm/*", "60s", (4, 8)),
     Cell("ES, rebuilt from orders", "databento/esh4*", "30s", (0.5, 2), Setup(fee_bps=0.05)),
     Cell("BTCUSDT, 6 minutes", "binance/*20240808*", "2s", (1, 4), Setup(fee_bps=0.1), step_s=0.2),

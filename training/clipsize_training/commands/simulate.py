@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from clipsize.commands.output import JsonFlag, print_json
+from clipsize.errors import ClipsizeError
 
 
 def simulate(
@@ -40,6 +41,8 @@ def simulate(
     from clipsize_training.tables import check_output, write_table
 
     check_output(out)
+    if not symbol.strip():
+        raise ClipsizeError("--symbol is empty; give a name.")
     market = SimulatedMarket(
         impact=impact,
         drift=drift,
