@@ -1,7 +1,11 @@
 """Fitting, beside glum, statsmodels and EconML."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -24,10 +28,24 @@ ROWS, TERMS, FEATURES, LAGS = 1_000_000, 5, 13, 30
 ORDER_COUNT = 200_000
 SIZES = (25.0, 100.0, 400.0)
 
+# In a process of its own, timed after the imports. VmHWM, as getrusage would report the parent's peak.
+MEASURED_TRAINING = """
+import re, sys, time
+from pathlib import Path
+from clipsize_training.fit.training import train_table
+from clipsize_training.orders.dataset import open_dataset
+from clipsize_training.orders.timing import Timing
+start = time.process_time()
+with open_dataset([Path(sys.argv[1])], Timing.parse("30s")) as dataset:
+    train_table(dataset.tables[0])
+print(time.process_time() - start, re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
+"""
+
 
 def figures() -> Iterator[Figure]:
     yield from least_squares()
     yield from orthogonalised()
+    yield from growth()
 
 
 def least_squares() -> Iterator[Figure]:
@@ -122,3 +140,23 @@ def orthogonalised() -> Iterator[Figure]:
         yield Figure(
             f"{title}, error over LinearDML's", error(name) / error("peer"), at_most=1, detail=detail
         )
+
+
+def growth() -> Iterator[Figure]:
+    """Default training on an order table in one file, reading included."""
+    table, measured = SimulatedMarket(drift="nonlinear").orders(ROWS).drop("simulated_market"), []
+    with TemporaryDirectory() as folder:
+        for copies in (1, 10):
+            later = (
+                table.lazy().with_columns(pl.col("time") + pl.duration(days=60 * n)) for n in range(copies)
+            )
+            pl.concat(later).sink_parquet(path := Path(folder, "orders.parquet"))
+            done = subprocess.run(
+                [sys.executable, "-c", MEASURED_TRAINING, path], check=True, stdout=subprocess.PIPE
+            )
+            measured.append([float(word) for word in done.stdout.split()])
+    (small_s, small_kb), (large_s, large_kb) = measured
+    detail = f"{small_s:.1f} s, then {large_s:.1f} s"
+    yield Figure("Training, processor time, 10M ÷ 1M rows", large_s / small_s, at_most=11, detail=detail)
+    detail = f"{small_kb / 1024:.0f} MB, then {large_kb / 1024:.0f} MB"
+    yield Figure("Training, peak memory, 10M ÷ 1M rows", large_kb / small_kb, at_most=1.5, detail=detail)

@@ -4,17 +4,18 @@ With the rows sorted by size, running sums give at once, for every possible knot
 bend there would add to a regression.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clipsize.arrays import Floats, Ints
-from clipsize_training.fit.lessons import SUPPORTING_ROWS
 from clipsize_training.fit.problems import Posed
 from clipsize_training.fit.shapes import Shape, Term
 from clipsize_training.regression.ridge import orthonormaliser
 
 MAX_KNOTS = 3
+PIECE_ROWS, PIECE_SHARE = 20, 0.02
 DISCOVERY = 20.0  # a squared t-ratio that the best of all knots seldom reaches by chance
 PLAUSIBLE = 10.6  # bounds the likelihood ratio of a threshold at 99% (Hansen 2000)
 
@@ -39,8 +40,11 @@ class _Scan:
         """Over the rows above each split."""
         return np.add.reduceat(values, np.r_[0, self.above], axis=-1)[..., :-1].cumsum(axis=-1)
 
-    def gains(self, u: Floats | None) -> tuple[Floats, Floats]:
-        """At each split, the coefficient of a jump (given u, of a bend) and the squared error it saves."""
+    def gains(self, u: Floats | None, taken: Sequence[float]) -> tuple[Floats, Floats]:
+        """At each split, the coefficient of a jump (given u, of a bend) and the squared error it saves.
+
+        A split close to one of the knots `taken` gains nothing: a sliver between two would fit outliers.
+        """
         stacked = np.vstack([self.residual, self.known])
         products, square = self.sums(stacked), self.above.astype(np.float64)
         if u is not None:
@@ -48,7 +52,11 @@ class _Scan:
             products = self.sums(stacked * u) - at * products
             square = self.sums(u * u) - 2 * at * self.sums(u) + at**2 * square
         novel = square - (products[1:] ** 2).sum(0)
-        coefficient = np.divide(products[0], novel, out=np.zeros(len(novel)), where=novel > 1e-6 * square)
+        free = novel > 1e-6 * square
+        for knot in taken:
+            rows_between = np.abs(self.above - np.count_nonzero(self.sizes > knot))
+            free &= rows_between >= max(PIECE_ROWS, PIECE_SHARE * len(self.sizes))
+        coefficient = np.divide(products[0], novel, out=np.zeros(len(novel)), where=free)
         return coefficient, coefficient * products[0]
 
 
@@ -62,14 +70,16 @@ class _Search:
         """The shape with its best new knot: a bend, or a jump without and with a change of slope."""
         scan = self.start.knowing(shape.values(self.start.sizes))
         sloped = any(term.degree for term in shape.terms)
-        jump_gain = scan.gains(None)[1].max()
-        bend_gains = scan.gains((scan.sizes / shape.scale) ** shape.power)[1] if sloped else np.zeros(1)
+        jump_gain = scan.gains(None, shape.knots)[1].max()
+        bend_gains = (
+            scan.gains((scan.sizes / shape.scale) ** shape.power, shape.knots)[1] if sloped else np.zeros(1)
+        )
         best = max(jump_gain, bend_gains.max())
         if best < DISCOVERY * self._noise(scan, best):
             return []
         if best > jump_gain:
             return [shape.extended(Term(1, float(scan.sizes[scan.above[bend_gains.argmax()]])))]
-        knot = self._safe_knot(scan)
+        knot = self._safe_knot(scan, shape.knots)
         found = [shape.extended(Term(0, knot)), shape.extended(Term(0, knot), Term(1, knot))]
         return [self._settled(grown) for grown in found[: 1 + sloped]]
 
@@ -81,14 +91,15 @@ class _Search:
         """Each jump placed again, now that the other terms are known."""
         for jump in [term for term in shape.terms if term.knot and not term.degree]:
             others = replace(shape, terms=tuple(term for term in shape.terms if term != jump))
-            knot = self._safe_knot(self.start.knowing(others.values(self.start.sizes)))
+            scan = self.start.knowing(others.values(self.start.sizes))
+            knot = self._safe_knot(scan, [other for other in shape.knots if other != jump.knot])
             moved = (term._replace(knot=knot) if term.knot == jump.knot else term for term in shape.terms)
             shape = replace(shape, terms=tuple(dict.fromkeys(moved)))
         return shape
 
-    def _safe_knot(self, scan: _Scan) -> float:
+    def _safe_knot(self, scan: _Scan, taken: Sequence[float]) -> float:
         """Where the best jump is, such that every size that may lie on its bad side is put there."""
-        jump, gain = scan.gains(None)
+        jump, gain = scan.gains(None, taken)
         plausible = scan.above[gain >= gain.max() - PLAUSIBLE * self._noise(scan, gain.max())]
         if self.good * jump[gain.argmax()] < 0:
             return float(scan.sizes[plausible.max()])
@@ -107,7 +118,7 @@ def piecewise_shapes(seeds: list[Shape], smooth: list[Shape], rows: Posed, good:
     order = np.argsort(-sizes, kind="stable")
     sizes = sizes[order]
     above = np.flatnonzero(sizes[1:] < sizes[:-1]) + 1
-    above = above[(above >= 2 * SUPPORTING_ROWS) & (above <= len(sizes) - 2 * SUPPORTING_ROWS)]
+    above = above[(above >= PIECE_ROWS) & (above <= len(sizes) - PIECE_ROWS)]
     if not (seeds and len(above)):
         return []
     start = _Scan(sizes, above, np.zeros((0, len(sizes))), outcome[order]).knowing(known[order])

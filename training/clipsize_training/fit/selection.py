@@ -14,8 +14,9 @@ from clipsize_training.regression.shrinkage import Shrinkage, shrunk
 from clipsize_training.regression.validation import advantage, held_out_errors, walk_forward
 
 USUAL_RIDGE = 4.0  # keeps a feature whose coefficient is over two standard errors
-OTHER_RIDGES = (1 / 16, 1 / 4, 4.0, 16.0)  # times the usual
-CLEARLY_BETTER = 1.5  # standard errors: on noisy labels, whichever strength scores best is mostly luck
+OTHER_RIDGES = (1 / 16, 1 / 4, 4.0, 16.0, 256.0)  # times the usual
+FAR_BETTER = 0.9  # of the error: one wild block is a small t-ratio, however wild it is
+CLEARLY_BETTER = 2.0  # standard errors: on noisy labels, whichever strength scores best is mostly luck
 CLEARLY_WORSE = 1.0  # standard errors: a simpler shape that is nearer than this to the best is preferred
 
 
@@ -73,7 +74,12 @@ def tuned(usual: Trial, settings: Settings) -> Trial:
         return usual
     others = (replace(usual.shrinkage, strength=times * usual.shrinkage.strength) for times in OTHER_RIDGES)
     trials = (Trial.of(usual.shape, usual.blocks, shrinkage) for shrinkage in others)
-    better = (trial for trial in trials if advantage(trial.errors, usual.errors) > CLEARLY_BETTER)
+    better = (
+        trial
+        for trial in trials
+        if advantage(trial.errors, usual.errors) > CLEARLY_BETTER
+        or _total_error(trial) < FAR_BETTER * _total_error(usual)
+    )
     return min(better, key=_total_error, default=usual)
 
 

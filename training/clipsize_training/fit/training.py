@@ -85,7 +85,7 @@ def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], set
         drift = course.drift(outcomes["effect"], bare)
     learned = {outcome: found for outcome, found in outcomes.items() if found}
     if not (learned or drift):
-        raise TooLittleData("; ".join(dict.fromkeys(course.shortfalls)) or "no row teaches an outcome")
+        raise TooLittleData(next(iter(course.shortfalls), "no row teaches an outcome"))
     if settings.method == "iv" and not any(found.finding.method == "iv" for found in learned.values()):
         raise ClipsizeError(
             "--method iv needs your own orders, each with the size_factor that was applied to it"

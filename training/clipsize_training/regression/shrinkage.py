@@ -106,6 +106,8 @@ def _penalties(gram: Gram, features: int, shrinkage: Shrinkage) -> tuple[Floats,
             seen = (coefficients.reshape(prior.shape) ** 2 / prior * penalised).sum(axis, keepdims=True)
             expected = (determined * penalised).sum(axis, keepdims=True)
             prior = prior * np.clip(seen / np.maximum(expected, 1e-12), 1e-3, 1e3)
+        # Unbounded, a feature that has barely varied so far would get a slope that explodes once it does.
+        prior = np.minimum(prior, mean_square)
     return penalty(), noise / shrinkage.strength
 
 
