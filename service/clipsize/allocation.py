@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from clipsize.answers import Allocation, Answer
+from clipsize.arrays import Ints
 from clipsize.errors import ClipsizeError
+from clipsize.frontier import SHORTFALL, improve
 from clipsize.kernel.book import ROUNDING
 from clipsize.kernel.jit import Door
 from clipsize.kernel.knapsack import BRANCH, MAX_DEPTH, PICK, Search, solve
@@ -26,11 +28,8 @@ def allocate(
     if not requests:
         return Allocation([], 0.0, 0.0, 0.0, 0.0)
     runs, starts = _options([question for _, question in asked])
-    count = len(requests)
-    picks, *scratch = np.zeros((4, count), PICK)
     # An allocation that costs the budget exactly must not be lost to rounding.
-    limits = (budget * (1 + ROUNDING), np.full(count, -1.0), np.full(count, np.inf))
-    bound, price = _SOLVE.call(Search(runs, starts, *limits, *scratch), np.empty(MAX_DEPTH, BRANCH), picks)
+    picks, bound, price = _choose(runs, starts, budget * (1 + ROUNDING))
 
     chosen = runs[picks["run"]]
     sizes = (np.abs(chosen["lots"]) + picks["extra"]) * chosen["units"] / np.maximum(chosen["divisor"], 1)
@@ -60,6 +59,17 @@ def _options(questions: Sequence[Question]) -> tuple[Any, Any]:
             runs[: len(kept)] = kept
         starts.append(count)
     return runs[: starts[-1]], np.array(starts)
+
+
+def _choose(runs: Any, starts: Ints, budget: float) -> tuple[Any, float, float]:
+    """A PICK for each instrument, a bound on the optimum, and the price of budget."""
+    count = len(starts) - 1
+    picks, *scratch = np.zeros((4, count), PICK)
+    search = Search(runs, starts, budget, np.full(count, -1.0), np.full(count, np.inf), *scratch)
+    bound, price = _SOLVE.call(search, np.empty(MAX_DEPTH, BRANCH), picks)
+    if bound > picks["profit"].sum() * (1 + SHORTFALL):
+        bound = min(bound, improve(runs, starts, budget, price, picks))
+    return picks, bound, price
 
 
 def _pinned(question: Question, side: float, size: float) -> Question:

@@ -1,8 +1,42 @@
-"""Names for the array types in signatures."""
+"""Array types, and users' arrays checked and put in the form that compiled code takes."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from clipsize.errors import ClipsizeError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def floats(values: ArrayLike) -> Floats:
+    """One array type for all callers: Numba would compile again for a read-only or strided one."""
+    return np.require(values, np.float64, ["C", "W", "E"])
+
+
+def both_sides(bids: ArrayLike, asks: ArrayLike) -> tuple[Floats, Floats]:
+    """Books as two arrays of shape (books, levels, 2)."""
+    bids, asks = _levels("bids", bids), _levels("asks", asks)
+    if len(bids) != len(asks):
+        raise ClipsizeError(f"bids holds {len(bids)} books and asks {len(asks)}. Give both sides of each.")
+    return bids, asks
+
+
+def per_row(name: str, values: ArrayLike, rows: int) -> Floats:
+    try:
+        return floats(np.broadcast_to(np.asarray(values, np.float64), rows))
+    except (ValueError, TypeError):
+        raise ClipsizeError(f"{name} must be one number, or one for each of the {rows} books.") from None
+
+
+def _levels(name: str, values: ArrayLike) -> Floats:
+    try:
+        levels = floats(values)
+    except (ValueError, TypeError) as error:
+        raise ClipsizeError(f"{name} must be an array of numbers: {error}") from None
+    if levels.ndim != 3 or levels.shape[2] != 2:
+        raise ClipsizeError(
+            f"{name} has shape {levels.shape}. It must be (books, levels, 2): price and size."
+        )
+    return levels

@@ -20,9 +20,7 @@ MAX_LOT_DIGITS = 9
 
 class Instrument(Venue):
     state: Literal["active", "reduce_only", "halted"] = "active"
-
-    def __hash__(self) -> int:
-        return id(self)
+    __hash__ = object.__hash__
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):

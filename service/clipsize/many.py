@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clipsize.arrays import Floats
-from clipsize.errors import ClipsizeError
-from clipsize.kernel.bulk import floats, raw_features
+from clipsize.arrays import Floats, both_sides, floats, per_row
+from clipsize.kernel.bulk import raw_features
 from clipsize.kernel.many import Prepared
 from clipsize.served import Served
 
@@ -26,10 +25,8 @@ def book_arrays(
     signals: Mapping[str, ArrayLike] | None,
 ) -> tuple[Floats, ...]:
     """Bids, asks, forecasts, positions and signals, each with one row a book."""
-    bids, asks = _levels("bids", bids), _levels("asks", asks)
+    bids, asks = both_sides(bids, asks)
     rows, model = len(bids), served.model
-    if len(asks) != rows:
-        raise ClipsizeError(f"bids holds {rows} books and asks {len(asks)}. Give both sides of each.")
     columns = [per_row("each signal", values, rows) for values in served.signals(signals or {})]
     stacked = floats(np.reshape(columns, (len(columns), rows)).T)
     if forecast_bps is None:
@@ -43,25 +40,6 @@ def book_arrays(
         per_row("position", position, rows),
         stacked,
     )
-
-
-def per_row(name: str, values: ArrayLike, rows: int) -> Floats:
-    try:
-        return floats(np.broadcast_to(np.asarray(values, np.float64), rows))
-    except (ValueError, TypeError):
-        raise ClipsizeError(f"{name} must be one number, or one for each of the {rows} books.") from None
-
-
-def _levels(name: str, values: ArrayLike) -> Floats:
-    try:
-        levels = floats(values)
-    except (ValueError, TypeError) as error:
-        raise ClipsizeError(f"{name} must be an array of numbers: {error}") from None
-    if levels.ndim != 3 or levels.shape[2] != 2:
-        raise ClipsizeError(
-            f"{name} has shape {levels.shape}. It must be (books, levels, 2): price and size."
-        )
-    return levels
 
 
 def fill(out: NDArray[Any], kernel: Callable[..., None], prepared: Prepared, *arrays: Floats) -> NDArray[Any]:

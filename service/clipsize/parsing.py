@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -85,14 +86,16 @@ def _explain(complaint: str, body: Any) -> str:
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", problem):
         return f"{prefix}{missing[1]} is required. {_DESCRIPTIONS.get(missing[1], '')}"
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        name = unknown[1][:60]
-        similar = difflib.get_close_matches(name, _DESCRIPTIONS.keys() - {name}, n=1)
-        return f"{prefix}{name} is not a field. " + (
-            f"Did you mean {similar[0]}?" if similar else "Remove it."
-        )
+        return prefix + _not_a_field(unknown[1][:60])
     steps = re.findall(r"\w+", place)
     remedy = next((_DESCRIPTIONS[step] for step in reversed(steps) if step in _DESCRIPTIONS), "")
     return f"{place or 'the body'}{_value_at(steps, body)}: {problem[:200]}. {remedy}".strip()
+
+
+@lru_cache
+def _not_a_field(name: str) -> str:
+    similar = difflib.get_close_matches(name, _DESCRIPTIONS.keys() - {name}, n=1)
+    return f"{name} is not a field. " + (f"Did you mean {similar[0]}?" if similar else "Remove it.")
 
 
 def _value_at(steps: list[str], body: Any) -> str:

@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 from clipsize import many, model_file
 from clipsize.allocation import allocate
 from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation, Failure, Problem, SideCurve
+from clipsize.arrays import per_row
 from clipsize.errors import ClipsizeError
 from clipsize.explanation import explain
 from clipsize.instruments import Instruments, combine, read_instruments
-from clipsize.kernel.many import ANSWER, Prepared, describe_books, size_books
+from clipsize.kernel.many import Prepared, describe_books, size_books
 from clipsize.kernel.packed import Question
 from clipsize.kernel.points import COLUMNS
-from clipsize.kernel.terms import Decision, Terms
+from clipsize.kernel.terms import ANSWER, Decision, Terms
 from clipsize.model import BOOK_MODEL, Model, book_model
 from clipsize.parsing import Body, Parser
 from clipsize.request import (
@@ -153,7 +154,7 @@ class Sizer:
         served, prepared = self._prepare(request, forecast_bps is None)
         arrays = many.book_arrays(served, bids, asks, forecast_bps, position, signals)
         points = np.full((len(arrays[0]), len(COLUMNS) + 1), np.nan)
-        many.fill(points, describe_books, prepared, *arrays, many.per_row("sizes", sizes, len(points)))
+        many.fill(points, describe_books, prepared, *arrays, per_row("sizes", sizes, len(points)))
         return points.view(_POINT)[:, 0]
 
     def prepare(self, request: Body, use_drift: bool = False) -> Prepared:

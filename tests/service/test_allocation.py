@@ -71,6 +71,19 @@ def test_lumpy_orders_with_equal_edges_are_packed(seed):
     check(Sizer(), requests, {}, rng.uniform(0.1, 0.7))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_lots_of_nearly_equal_cost_leave_some_budget_unspent(seed):
+    rng = np.random.default_rng(seed)
+    rules = {"lot_size": 10, "max_size": 100, "fee_bps": 1}
+    requests = [
+        EXAMPLE
+        | rules
+        | {"symbol": f"S{index}", "book": made_up.book(rng), "forecast_bps": int(rng.integers(15, 40))}
+        for index in range(25)
+    ]
+    check(Sizer(), requests, {}, rng.uniform(0.1, 0.4))
+
+
 def two(**changes):
     return [EXAMPLE | changes, EXAMPLE | {"symbol": "DEF", "forecast_bps": 30}]
 

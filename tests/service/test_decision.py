@@ -95,6 +95,13 @@ def test_many_small_levels_add_up_to_whole_lots():
     assert size(book=book, lot_size=0.1).size == "100"
 
 
+def test_a_tiny_order_in_a_huge_level_pays_the_whole_spread():
+    book = {"bids": [[99.9, 1e12]], "asks": [[100.1, 1e12]]}
+    tiny = {"book": book, "lot_size": 1e-8, "max_size": 1e-8, "fee_bps": 0}
+    assert (size(**tiny, forecast_bps=19.9).side, size(**tiny, forecast_bps=20.1).side) == ("none", "buy")
+    assert sizer.curve(EXAMPLE | tiny | {"sizes": [0]}).buy.entry_bps == [pytest.approx(10)]
+
+
 def test_more_lots_than_a_float_can_count():
     book = {"bids": [[9.999e-9, 3e17]], "asks": [[1.0001e-8, 3e17]]}
     answer = size(book=book, lot_size=1e-8, max_size=2.5e17)

@@ -18,8 +18,9 @@ LEVEL = np.dtype(
         ("price", "f8"),
         ("size", "f8"),
         ("distance", "f8"),  # from mid, in bps
-        ("depth", "f8"),  # Σ size, to the end of this level
-        ("cost", "f8"),  # Σ size·distance, likewise
+        ("start", "f8"),  # Σ size of the better levels
+        ("cost", "f8"),  # Σ size·distance of the better levels
+        ("depth", "f8"),  # Σ size, with this level
     ]
 )
 Ladder = Any
@@ -89,13 +90,14 @@ def _tidy(levels: Floats, direction: float, ladder: Ladder) -> int:
 def _accumulate(ladder: Ladder, mid: float) -> None:
     depth = lost = cost = 0.0
     for level in ladder:
+        level.start, level.cost = depth, cost
         # Kahan's sum: a thousand levels of 0.1 must still hold a whole number of lots.
         addend = level.size - lost
         lost = (depth + addend - depth) - addend
         depth += addend
         level.distance = abs(level.price - mid) / mid * BPS
         cost += level.size * level.distance
-        level.depth, level.cost = depth, cost
+        level.depth = depth
 
 
 @inner
@@ -134,6 +136,7 @@ def walk(ladder: Ladder, size: float) -> float:
     Beyond the last level the book goes on at its average density: last distance ÷ visible quantity.
     """
     level = ladder[level_at(ladder, size)]
-    beyond = size - level.depth
-    thinning = max(beyond, 0.0) / (2 * level.depth)
-    return float(level.cost + beyond * level.distance * (1 + thinning))
+    cost: float = level.cost + (size - level.start) * level.distance
+    if size > level.depth:
+        cost += level.distance * (size - level.depth) ** 2 / (2 * level.depth)
+    return cost

@@ -7,16 +7,11 @@ that is invalid or has an empty side gives NaN.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clipsize.arrays import Floats
+from clipsize.arrays import Floats, floats
 from clipsize.kernel.book import ladders, walk
 from clipsize.kernel.features import SIGNALS, measure, seen_by, standardise
 from clipsize.kernel.jit import compiled
 from clipsize.model import Scaling
-
-
-def floats(values: ArrayLike) -> Floats:
-    """One array type for all callers: Numba would compile again for a read-only or strided one."""
-    return np.require(values, np.float64, ["C", "W", "E"])
 
 
 def walk_costs(bids: Floats, asks: Floats, sizes: Floats) -> Floats:

@@ -13,9 +13,9 @@ from clipsize.arrays import Floats, Ints
 from clipsize.kernel.jit import Record, compiled, lean
 
 TOLERANCE = 2e-4
-WORK = 30_000_000
+WORK = 30_000
 """Nodes × runs, at most. A search that stops there still returns a true bound."""
-MAX_DEPTH = 4096
+MAX_DEPTH = 256
 FILL_ROUNDS = 6
 
 PICK = np.dtype([("cost", "f8"), ("profit", "f8"), ("run", "i8"), ("extra", "f8")])
@@ -133,7 +133,7 @@ def solve(search: Search, branches: Any, best: Any) -> tuple[float, float]:
     """Fill `best` with a PICK for each item. Returns a bound on the optimum, and λ for the whole problem."""
     above, within = search.above, search.within
     depth, best_profit, unexplored, root_price = 0, -np.inf, 0.0, 0.0
-    for node in range(max(WORK // len(search.runs), 64)):
+    for node in range(max(WORK // len(search.runs), 4)):
         bound, price = _relax(search)
         root_price = root_price if node else price
         torn, split = -1, 0.0

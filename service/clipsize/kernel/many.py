@@ -13,20 +13,6 @@ from clipsize.kernel.points import describe, set_up_in_full
 from clipsize.kernel.terms import Decision, Terms
 from clipsize.kernel.trade import read
 
-ANSWER = np.dtype(
-    [
-        ("side", "i1"),
-        ("size", "f8"),
-        ("limit_price", "f8"),
-        ("expected_price", "f8"),
-        ("notional", "f8"),
-        ("expected_profit", "f8"),
-        ("forecast_bps", "f8"),
-        ("limited_by", "i1"),
-        ("error", "i1"),
-    ]
-)
-
 
 class Prepared(NamedTuple):
     """A model and an instrument's rules, from `Sizer.prepare`."""

@@ -12,7 +12,7 @@ from clipsize.kernel.packed import Question, read_packed
 from clipsize.kernel.search import best_lots, next_visit, score
 from clipsize.kernel.trade import Trade, budget_used, set_up
 
-STRAIGHT = 2e-4
+STRAIGHT = 1.8e-4
 """How far, as a share of its profit, a run may stray from the true curve."""
 
 RUN = np.dtype(

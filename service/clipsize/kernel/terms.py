@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Terms(NamedTuple):
     """Costs, rules and caps. An absent cap is infinite, and an absent minimum zero."""
@@ -71,3 +73,19 @@ class Decision(NamedTuple):
     outside_range: bool  # some feature lay outside the trained range
     best_size: float  # before exploration scaled it down
     best_profit: float
+
+
+ANSWER = np.dtype(
+    [
+        ("side", "i1"),
+        ("size", "f8"),
+        ("limit_price", "f8"),
+        ("expected_price", "f8"),
+        ("notional", "f8"),
+        ("expected_profit", "f8"),
+        ("forecast_bps", "f8"),
+        ("limited_by", "i1"),
+        ("error", "i1"),
+    ]
+)
+"""A row of what `size_many` returns: the fields of a Decision that a backtest needs."""
