@@ -56,9 +56,9 @@ def econml_curve(train: DoseTrial, test: DoseTrial) -> Floats:
     model = LinearDML(
         model_y=PLAIN, model_t=MultiOutputRegressor(PLAIN), treatment_featurizer=terms, random_state=0
     )
-    model.fit(train.y, train.dose, X=train.x)
+    model.fit(train.y, train.dose[:, None], X=train.x)
     typical = np.tile(test.x.mean(axis=0), (len(test.dose), 1))  # its effect is linear in the features
-    return test.curve(middle, test.x) + model.effect(typical, T0=middle[0], T1=test.dose)
+    return test.curve(middle, test.x) + model.effect(typical, T0=middle[0], T1=test.dose[:, None])
 
 
 def curve_error(curve: Callable[[DoseTrial, DoseTrial], Floats], train: DoseTrial, test: DoseTrial) -> float:

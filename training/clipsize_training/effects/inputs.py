@@ -151,9 +151,9 @@ class Encoding:
             columns = dict(zip(self.features, columns.values(), strict=True))
         if absent := [name for name in self.features if name not in columns]:
             raise ClipsizeError(f"The feature {absent[0]!r} was in the fit, but is not here.")
-        if not self.levels and isinstance(table, np.ndarray) and table.dtype == np.float64:
-            if table.min(initial=0) > -LARGEST and table.max(initial=0) < LARGEST:
-                return table.copy()
+        plain = not self.levels and isinstance(table, np.ndarray) and table.dtype == np.float64
+        if plain and -LARGEST < table.min(initial=0) <= table.max(initial=0) < LARGEST:
+            return np.array(table)
         parts = [self._encoded(name, columns[name]) for name in self.features]
         return np.column_stack(parts) if parts else np.empty((len(table), 0))
 

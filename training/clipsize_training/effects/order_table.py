@@ -13,7 +13,7 @@ from clipsize.model import BOOK_FEATURES
 COSTS = ("exit_bps", "slippage_bps")
 OUTCOMES = ("move_bps", *COSTS)
 NOT_FEATURES = (*OUTCOMES, "size", "size_factor", "time", "simulated", "horizon_ms")
-"""The decision, what came of it, and bookkeeping. Adjusting for a result of the treatment hides its effect."""
+"""The decision, what came of it, and bookkeeping. Adjusting for a result hides the effect."""
 BOOK_COLUMN = r"^(bid|ask)_(price|size)_\d+$"
 
 

@@ -92,7 +92,7 @@ class Surface:
 
         To the sandwich's meat we add σ²P, for noise σ² and penalty P: the expected square of the bias
         that shrinking brings, without which bands would be too narrow wherever the curve bends. A coefficient
-        shrunk to nothing may only have been too small to see, so each also has a variance of up to DOUBT·σ²/n.
+        shrunk to nothing may only be too small to see, so each also has a variance of up to DOUBT·σ²/n.
         """
         gram = reduce(
             add, (Gram.of(part, rows.outcome[i], rows.weights[i]) for i, part in layout.designs(rows))
