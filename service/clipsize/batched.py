@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clipsize.answers import Batch, Failure
-from clipsize.arrays import Floats, Ints
+from clipsize.arrays import Bools, Floats, Ints, both_sides, per_row
 from clipsize.errors import ClipsizeError
-from clipsize.kernel.many import ANSWER
-from clipsize.kernel.terms import Fault, Limit
-from clipsize.many import _levels, per_row
+from clipsize.kernel.terms import ANSWER, Fault, Limit
 
 MOST_BOOKS, MOST_LEVELS = 1_000, 50_000
 """In one batch: well within the service's limits, and the default deadline."""
@@ -33,12 +31,8 @@ class Batched:
     ) -> None:
         if given := request.keys() & {"book", "forecast_bps", "position", "signals"}:
             raise ClipsizeError(f"request holds {sorted(given)}. Pass these as arguments of their own.")
-        self._request, self._bids, self._asks = request, _levels("bids", bids), _levels("asks", asks)
+        self._request, (self._bids, self._asks) = request, both_sides(bids, asks)
         rows = len(self._bids)
-        if len(self._asks) != rows:
-            raise ClipsizeError(
-                f"bids holds {rows} books and asks {len(self._asks)}. Give both sides of each."
-            )
         self._signals = {name: per_row(name, values, rows) for name, values in (signals or {}).items()}
         self._columns = {"position": per_row("position", position, rows)}
         if forecast_bps is not None:
@@ -88,8 +82,7 @@ class Batched:
             raise ClipsizeError(f"the answers do not fit the requests: {error}", "bad_answer") from None
 
 
-def _valid(levels: Floats) -> Any:
+def _valid(levels: Floats) -> Bools:
     price, size = levels[..., 0], levels[..., 1]
-    return (
-        np.isfinite(levels).all(axis=2) & (np.minimum(price, size) >= 0) & ((price > 0) | (size == 0))
-    ).all(1)
+    valid = np.isfinite(price + size) & (size >= 0) & np.where(size > 0, price > 0, price >= 0)
+    return np.asarray(valid.all(axis=1))
