@@ -23,6 +23,8 @@ class Session:
     models: set[str]
     profit: np.ndarray
     """Of each decision, in cash."""
+    marked: np.ndarray
+    """The same with no exit: at the horizon's mid."""
     seen: SimulatedBooks
     signal: np.ndarray
     size: np.ndarray
@@ -45,7 +47,7 @@ def expected_profit(books, forecast_bps, size):
     return books.mid * (size * forecast_bps - abs(size) * (costs + 2 * FEE_BPS)) / 1e4
 
 
-def trade(ask, count, day, model="SIM", claimed=1.0):
+def trade(ask, count, day, claimed=1.0, **terms):
     """Decide `count` times. The bot knows the signal, and forecasts `claimed` times that."""
     random = np.random.default_rng(day)
     path, signal, _ = MARKET.path(count + MARKET.overlap, random)
@@ -54,7 +56,6 @@ def trade(ask, count, day, model="SIM", claimed=1.0):
     requests = [
         {
             "symbol": "SIM",
-            "model": model,
             "book": {"bids": bids, "asks": asks, "timestamp": stamp},
             "age_ms": 0,
             "forecast_bps": claimed * forecast,
@@ -62,6 +63,7 @@ def trade(ask, count, day, model="SIM", claimed=1.0):
             "lot_size": 1,
             "max_size": MAX_SIZE,
             "position": 0,
+            **terms,
         }
         for bids, asks, stamp, forecast in zip(
             books.bids.tolist(), books.asks.tolist(), time_ms[:count].tolist(), signal.tolist(), strict=True
@@ -87,6 +89,7 @@ def trade(ask, count, day, model="SIM", claimed=1.0):
         fills=pl.DataFrame(fills).filter(pl.col("size") > 0),
         models={answer["model"] for answer in answers},
         profit=size * (exit - entry) - abs(size) * (entry + exit) * FEE_BPS / 1e4,
+        marked=size * (later.mid - entry) - fills["fee"],
         seen=books,
         signal=signal,
         size=size,

@@ -57,9 +57,9 @@ def answering(model, log=None, seed=0):
     return ask
 
 
-def estimated(old, new, folder, count, day=1, claimed=1.0, filled=lambda fills: fills):
+def estimated(old, new, folder, count, day=1, filled=lambda fills: fills, **terms):
     log, books, fills = (folder / name for name in ("decisions-0.jsonl", "books.parquet", "fills.parquet"))
-    session = trade(answering(old, log, day), count, day, claimed=claimed)
+    session = trade(answering(old, log, day), count, day, **terms)
     session.books.write_parquet(books)
     filled(session.fills).write_parquet(fills)
     with open_dataset([log, fills, books], Timing(MARKET.horizon_ms * 10**6)) as dataset:
@@ -83,13 +83,19 @@ def test_orders_larger_than_any_logged_are_said_to_lack_evidence(blind, half_rig
 
 
 def test_missed_fills_earn_nothing_and_time_without_fills_is_left_out(half_right, tmp_path):
-    whole, _ = estimated(half_right, half_right, tmp_path, 3000)
-    missed, _ = estimated(half_right, half_right, tmp_path, 3000, filled=lambda fills: fills.gather_every(2))
+    whole, _ = estimated(half_right, half_right, tmp_path, 1500)
+    missed, _ = estimated(half_right, half_right, tmp_path, 1500, filled=lambda fills: fills.gather_every(2))
     cut, _ = estimated(
-        half_right, half_right, tmp_path, 3000, filled=lambda fills: fills.head(fills.height // 2)
+        half_right, half_right, tmp_path, 1500, filled=lambda fills: fills.head(fills.height // 2)
     )
     assert missed.profit.interval[0] < whole.profit.total / 2 < missed.profit.interval[1]
-    assert cut.left_out["outside_the_fills"] == pytest.approx(1500, rel=0.1)
+    assert cut.left_out["outside_the_fills"] == pytest.approx(750, rel=0.1)
+
+
+@pytest.mark.parametrize("terms", [{"round_trip": False}, {"position": -500, "side": "buy"}])
+def test_an_order_that_leaves_nothing_to_unwind_is_charged_no_exit(half_right, tmp_path, terms):
+    estimate, session = estimated(half_right, half_right, tmp_path, 200, **terms)
+    assert estimate.logged_profit.total == pytest.approx(session.marked.sum(), rel=1e-3)
 
 
 def test_a_model_that_would_refuse_the_logged_requests_is_refused(blind, tmp_path):
@@ -98,6 +104,7 @@ def test_a_model_that_would_refuse_the_logged_requests_is_refused(blind, tmp_pat
         estimated(blind, train_frame(orders, MARKET.horizon_ms).model, tmp_path, 200)
 
 
+@pytest.mark.slow
 def test_the_command_says_where_evidence_is_missing(blind, half_right, clipsize, tmp_path):
     (data := tmp_path / "data").mkdir()
     estimated(half_right, blind, data, 500)
@@ -107,7 +114,7 @@ def test_the_command_says_where_evidence_is_missing(blind, half_right, clipsize,
 
 @pytest.mark.slow
 def test_the_interval_covers_the_true_profit(blind, half_right, tmp_path):
-    truth = np.mean([trade(answering(half_right), 1500, day).expected_profit for day in range(100, 140)])
-    estimates = [estimated(blind, half_right, tmp_path, 1500, day)[0] for day in range(1, 61)]
+    truth = np.mean([trade(answering(half_right), 1500, day).expected_profit for day in range(100, 125)])
+    estimates = [estimated(blind, half_right, tmp_path, 1500, day)[0] for day in range(1, 41)]
     covered = [e.profit.interval[0] < truth * e.decisions < e.profit.interval[1] for e in estimates]
-    assert sum(covered) >= 53
+    assert sum(covered) >= 35

@@ -69,7 +69,8 @@ def test_a_new_cost_of_large_orders_shows_as_a_stale_model(models, tmp_path):
 
 def test_too_little_data_gives_a_page_that_proves_nothing(models, tmp_path):
     page = reviewed(models, as_recorded(MARKET, 40), tmp_path, lambda *parts: render([chapter(*parts)]))
-    assert "Not proven yet. There is no backtest." in page
+    assert "Not proven yet. The data covers only 4 minutes." in page
+    assert "There is no backtest." in page
 
 
 def test_data_of_another_symbol_is_refused(models, tmp_path):

@@ -37,7 +37,6 @@ GAPS = {
     "not_traded": "the logged model sent no order on that side",
     "larger": "its size is above any that could have been sent",
     "smaller": "its size is below any that could have been sent",
-    "no_outcome": "the fills are faulty, or the books do not reach the horizon",
 }
 
 
@@ -93,22 +92,21 @@ def estimate_profit(model: Model, symbol: str, logs: Sequence[Path], own_orders:
     logged = pl.DataFrame(list(_rows(served, symbol, logs, outcomes, left_out)), schema, orient="row")
     # Outside the time that the fills cover, no fill does not mean that nothing was filled.
     filled_ms = pl.col("time_ms").filter(pl.col("filled_ns").is_not_null())
-    rows = logged.filter(pl.col("time_ms").is_between(filled_ms.min(), filled_ms.max())).sort(
-        "time_ms", maintain_order=True
-    )
+    covered = pl.col("time_ms").is_between(filled_ms.min(), filled_ms.max())
+    rows = logged.filter(covered).sort("time_ms", maintain_order=True)
     if rows.is_empty():
-        raise ClipsizeError(f"The log holds no filled decision for {symbol} that {served.label} can answer.")
+        raise ClipsizeError(
+            f"No logged order for {symbol} has sound fills, and recorded books that reach its horizon. "
+            "`clipsize dataset` on the same files says why."
+        )
     left_out["outside_the_fills"] += logged.height - rows.height
-    period = rows["filled_ns"].forward_fill().backward_fill().to_numpy() // round(
-        (model.horizon_ms or 1) * 1e6
-    )
+    time_ns = rows["filled_ns"].forward_fill().backward_fill().to_numpy()
+    period = time_ns // round((model.horizon_ms or 1) * 1e6)
 
     def amount(values: pl.Series) -> Amount:
         return Amount(float(values.sum()), sum_interval(values.to_numpy(), period))
 
-    gaps = (
-        rows.filter(pl.col("gap") != "").group_by("gap").agg(pl.len(), pl.median("size"), pl.sum("estimate"))
-    )
+    gaps = rows.remove(gap="").group_by("gap").agg(pl.len(), pl.median("size"), pl.sum("estimate"))
     return Estimate(
         model=served.label,
         symbol=symbol,
@@ -138,11 +136,15 @@ def _rows(
             if logged.allocation:
                 left_out["shared_a_budget"] += 1
                 continue
+            filled = outcomes.get(logged.id)
+            if filled and (filled["fault"] or filled["move_bps"] is None):
+                left_out[filled["fault"] or "no_book_at_the_horizon"] += 1
+                continue
             try:
                 answer = sizer.answer(request)
             except ClipsizeError as refusal:
                 raise ClipsizeError(f"{served.label} would refuse decision {logged.id}: {refusal}") from None
-            yield _row(_Order(sizer, request, logged), answer, logged, outcomes.get(logged.id))
+            yield _row(_Order(sizer, request, logged), answer, logged, filled)
         left_out["torn_record"] += log.torn
 
 
@@ -156,18 +158,14 @@ class _Order:
     def predicted_bps(self, side: str, sizes: list[float]) -> list[float]:
         """A cost that the model has no evidence for is held at that of the first size, its own."""
         body = msgspec.structs.asdict(self._request) | {"sizes": sizes}
-        curves, sign = self._sizer.curve(msgspec.json.encode(body)), _sign(side)
+        curves, sign = self._sizer.curve(msgspec.json.encode(body)), 1 if side == "buy" else -1
         along = curves.buy if sign > 0 else curves.sell
-        paid, exits = (
-            [(costs[0] if cost is None else cost) or 0.0 for cost in costs]
-            for costs in (along.slippage_bps, along.exit_bps)
+        entry, slippage, exit = (
+            np.array([(costs[0] if cost is None else cost) or 0.0 for cost in costs])
+            for costs in (along.entry_bps, along.slippage_bps, along.exit_bps)
         )
-        return [
-            self._net_bps(
-                sign * size, sign * curves.forecast_bps - (entry or 0.0) - slippage - self._fee_bps, exit
-            )
-            for size, entry, slippage, exit in zip(sizes, along.entry_bps, paid, exits, strict=True)
-        ]
+        gain_bps = sign * curves.forecast_bps - entry - slippage - self._fee_bps
+        return list(map(self._net_bps, sign * np.array(sizes), gain_bps, exit))
 
     def realised_bps(self, filled: dict[str, Any]) -> float:
         paid_bps = (filled["price"] / filled["mid"] - 1) * 1e4
@@ -182,18 +180,17 @@ class _Order:
 
 def _row(order: _Order, new: Answer, logged: Logged, filled: dict[str, Any] | None) -> _Row:
     old, size, sent = logged.answer, float(new.size), float(logged.answer.size)
-    known = filled is None or (filled["fault"] is None and filled["move_bps"] is not None)
     realised = predicted = correction = 0.0
-    if filled and known:
+    if filled:
         realised = old.notional * abs(filled["size"]) / sent * order.realised_bps(filled) / 1e4
     gap = ""
-    if size:
-        comparable = new.side == old.side and known
-        bps = order.predicted_bps(new.side, [size, sent][: 1 + comparable])
-        predicted, gap = new.notional * bps[0] / 1e4, "not_traded" if known else "no_outcome"
-        if comparable:
-            weight, gap = _weight(size, logged)
-            correction = weight * new.notional * (realised / old.notional - bps[1] / 1e4)
+    if size and new.side == old.side:
+        new_bps, sent_bps = order.predicted_bps(new.side, [size, sent])
+        weight, gap = _weight(size, logged)
+        predicted = new.notional * new_bps / 1e4
+        correction = weight * new.notional * (realised / old.notional - sent_bps / 1e4)
+    elif size:
+        predicted, gap = new.notional * order.predicted_bps(new.side, [size])[0] / 1e4, "not_traded"
     filled_ns = filled["time"] if filled else None
     return _Row(logged.time_ms, filled_ns, size, predicted, predicted + correction, realised, gap)
 
@@ -205,7 +202,3 @@ def _weight(size: float, logged: Logged) -> tuple[float, str]:
     drawn = np.equal(factors, logged.size_factor)
     weight = np.interp(share, factors, drawn) / np.dot(distribution.probabilities, drawn)
     return float(weight), "larger" if share > factors[-1] else "smaller" if share < factors[0] else ""
-
-
-def _sign(side: str) -> int:
-    return 1 if side == "buy" else -1
