@@ -102,6 +102,7 @@ def test_an_order_table_steps_from_order_to_order(tmp_path):
     assert series["return_bps"].to_list() == pytest.approx([1, 5], abs=0.01)
 
 
+@pytest.mark.slow
 def test_imbalance_leads_returns_on_a_nasdaq_day(clipsize, shared):
     result = json.loads(
         clipsize("causes", *shared.glob("data/lobster/AAPL*"), "--method", "graph", "--json").stdout

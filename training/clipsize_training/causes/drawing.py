@@ -1,5 +1,6 @@
 """Pictures of a result: the graph of its significant edges, or the cross-correlations with their bands."""
 
+import re
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from clipsize_training.causes.cross_correlation import CrossCorrelation
 from clipsize_training.causes.result import Causes
 
 LINK, HIDDEN = "#1f5fa8", "#c2571a"
-MOST_NODES, MOST_LINKS, MOST_PANELS = 20, 40, 12
+MOST_NODES, MOST_LINKS, MOST_PANELS = 16, 30, 12
 BEND = 0.15
 
 
@@ -70,7 +71,9 @@ def _nodes(names: list[str], axes: Axes) -> dict[str, Text]:
 
 
 def _label(name: str) -> str:
-    return textwrap.fill(name if len(name) <= 60 else f"{name[:30]}…{name[-29:]}", 20)
+    """Narrow, with SYMBOL.series on two lines."""
+    short = name if len(name) <= 60 else f"{name[:30]}…{name[-29:]}"
+    return "\n".join(textwrap.fill(part, 16) for part in re.split(r"(?<=\.)(?=\D)", short, maxsplit=1))
 
 
 def _connect(axes: Axes, start: Text, end: Text, bend: float, **style: Any) -> None:
