@@ -59,4 +59,6 @@ class Smooth:
 
     def __call__(self, doses: Floats) -> Floats:
         line = (np.clip(doses, self.least, self.greatest) - self.centre) / self.deviation
-        return np.column_stack([line, line**2 / 4, spline_terms(self.scale(doses)).T]) - self.means
+        return np.asarray(
+            np.column_stack([line, line**2 / 4, spline_terms(self.scale(doses)).T]) - self.means
+        )

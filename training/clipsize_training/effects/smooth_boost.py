@@ -110,7 +110,7 @@ class SmoothBoost:
         ]
         whole = reduce(add, grams)
         penalty = penalties(whole, expansion.prior)
-        coefficients = np.linalg.solve(whole.xx + np.diag(penalty), whole.xy)
+        coefficients = np.asarray(np.linalg.solve(whole.xx + np.diag(penalty), whole.xy), np.float64)
 
         fitted, held_out = np.empty(len(target)), np.empty(len(target))
         for fold, gram in zip(chunks, grams, strict=True):
