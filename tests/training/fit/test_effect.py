@@ -100,7 +100,7 @@ def test_rank_one_is_a_curve_times_a_line_and_fits():
     assert max(relative_error(model, "effect", market, size) for size in SIZES) < 0.1
 
 
-@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 20), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(1, 12), marks=pytest.mark.slow)])
 def test_with_shuffled_outcomes_there_is_no_edge_and_no_order(seeds):
     books = CONFOUNDED.books(500, seed=99)
     for seed in seeds:

@@ -9,6 +9,7 @@ from clipsize_training.fit.lessons import TooLittleData
 from clipsize_training.fit.settings import Settings
 from clipsize_training.fit.training import train_frame
 from clipsize_training.market.simulator import SimulatedMarket
+from clipsize_training.market.simulator_books import SimulatedBooks
 from clipsize_training.regression.validation import folds
 from tests.training.fit.markets import HORIZON_MS, own_orders, relative_error
 
@@ -114,3 +115,12 @@ def test_a_freak_book_does_not_vouch_for_holes():
     )
     model = train_frame(table.with_columns(hole), HORIZON_MS).model
     assert model.scaling.high[model.features.index("spread_bps")] < 10
+
+
+def test_where_books_outlast_the_horizon_they_are_walked_instead():
+    table = MARKET.orders(4000).drop("move_bps", "slippage_bps").drop_nulls("exit_bps")
+    table = table.with_columns(exit_bps=SimulatedBooks.of(table).walk_bps(-table["size"].to_numpy()))
+    trained = train_frame(table, HORIZON_MS)
+    assert trained.model.exit is None
+    assert "the book is walked as it stands" in trained.findings.describe()
+    assert train_frame(table, HORIZON_MS, Settings(basis="taylor")).model.exit

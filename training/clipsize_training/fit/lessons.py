@@ -11,7 +11,7 @@ import polars as pl
 
 from clipsize.arrays import Bools, Floats, Ints
 from clipsize.errors import ClipsizeError
-from clipsize.kernel.bulk import mirrored, raw_features, standardised
+from clipsize.kernel.bulk import mirrored, raw_features, standardised, walk_costs
 from clipsize.model import Scaling, Side
 from clipsize_training.orders.books import Books
 from clipsize_training.orders.table import ORDER_COLUMNS
@@ -89,6 +89,8 @@ class Rows:
     """The random factor in `size`; 1 where there was none."""
     intended: Floats
     """The size before that factor, and before any lot was rounded off or left unfilled."""
+    walk_bps: Floats
+    """Of an exit: what it would cost through the book as it stands. Zero for the other outcomes."""
 
     def __len__(self) -> int:
         return len(self.size)
@@ -122,7 +124,9 @@ class Encoding:
         factor = frame["size_factor"].fill_null(1)
         intended = frame["intended_size"].fill_null(frame["size"] / factor).abs().to_numpy()
         time_ns, x = frame["time"].to_physical().to_numpy(), standardised(raw, side, self.scaling)
-        return Rows(time_ns, x, side, np.abs(size), label, factor.to_numpy(), intended)
+        exiting = kind.column == EXITS.column
+        walk_bps = walk_costs(books.bids, books.asks, -size) if exiting else np.zeros(len(size))
+        return Rows(time_ns, x, side, np.abs(size), label, factor.to_numpy(), intended, walk_bps)
 
 
 @dataclass(frozen=True)

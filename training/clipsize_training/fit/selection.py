@@ -17,6 +17,7 @@ USUAL_RIDGE = 4.0  # keeps a feature whose coefficient is over two standard erro
 OTHER_RIDGES = (1 / 16, 1 / 4, 4.0, 16.0, 256.0)  # times the usual
 FAR_BETTER = 0.9  # of the error: one wild block is a small t-ratio, however wild it is
 CLEARLY_BETTER = 2.0  # standard errors: on noisy labels, whichever strength scores best is mostly luck
+KNOT_MARGIN = 1.5  # standard errors
 CLEARLY_WORSE = 1.0  # standard errors: a simpler shape that is nearer than this to the best is preferred
 
 
@@ -62,7 +63,7 @@ def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     trials = side_by_side(lambda shape: Trial.of(shape, problem.sample_blocks(shape), usual), shapes)
     smooth = min((trial for trial in trials if not trial.shape.knots), key=_total_error)
     # Knots were sought on the very rows that score them, so they must win by more.
-    trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > CLEARLY_BETTER]
+    trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > KNOT_MARGIN]
     best = min(trials, key=_total_error)
     near = [trial for trial in trials if advantage(best.errors, trial.errors) < CLEARLY_WORSE]
     return tuned(min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial))), settings)

@@ -84,8 +84,10 @@ def _train(source: Source, name: str, levels: int, signals: tuple[str, ...], set
         outcomes = {"exit": course.exit(), "slippage": course.slippage(), "effect": course.effect()}
         drift = course.drift(outcomes["effect"], bare)
     learned = {outcome: found for outcome, found in outcomes.items() if found}
-    if not (learned or drift):
-        raise TooLittleData(next(iter(course.shortfalls), "no row teaches an outcome"))
+    if not (learned or drift) and course.shortfalls:
+        raise TooLittleData(course.shortfalls[0])
+    if not (learned or drift or source.count(EXITS)):
+        raise TooLittleData("no row teaches an outcome")
     if settings.method == "iv" and not any(found.finding.method == "iv" for found in learned.values()):
         raise ClipsizeError(
             "--method iv needs your own orders, each with the size_factor that was applied to it"
@@ -118,10 +120,19 @@ class _Course:
     shortfalls: list[str] = field(default_factory=list)
 
     def exit(self) -> Learned | None:
-        lesson = self._lesson(
-            EXITS, "There is no exit curve, so the book is walked as it stands", self.encoding.depth
-        )
-        return learn_exit(lesson, self.settings) if lesson else None
+        without = "There is no exit curve, so the book is walked as it stands"
+        if not (lesson := self._lesson(EXITS, without, self.encoding.depth)):
+            return None
+        learned = learn_exit(lesson, self.settings)
+        score = learned.finding.score
+        # Where books outlast the horizon, no smooth curve knows the levels as well as the book itself.
+        if score.t_ratio < 0 and self.settings.basis == "auto" and self.settings.degree is None:
+            self.notes.append(
+                f"{without}: on later data that erred by {score.rival_rmse_bps:.3g} bps, and the best "
+                f"curve by {score.rmse_bps:.3g}. --basis or --degree keeps a curve all the same."
+            )
+            return None
+        return learned
 
     def slippage(self) -> Learned | None:
         if found := self._instrumented(FILLS, "slippage", instrumented_slippage, learn_slippage):
