@@ -15,6 +15,7 @@ from clipsize.kernel.packed import Question
 from clipsize.kernel.points import PROFIT
 from clipsize.kernel.terms import Decision
 from clipsize.model import BOOK_FEATURES
+from clipsize.network import Runner
 from clipsize.request import ExplainRequest
 from clipsize.served import POINTS, SHARES, Served
 
@@ -28,34 +29,30 @@ def explain(served: Served, request: ExplainRequest, question: Question) -> Expl
     """Values are against the training centre, at the chosen size; with no order, at size zero."""
     decision = Decision(*served.decide(request, question))
     side = float(decision.side or question[1].only_side or math.copysign(1, decision.forecast_bps + 0.0))
-    raw, shares = SHARES.call(question, side, decision.size)
+    rows = SHARES.call(question, side, decision.size)
+    shares = rows[1].tolist()
     if served.network:
-        shares = shares + side * _network_shares(served, raw)
-    base, *values = shares.tolist()
-    learned, counterfactual = math.fsum((base, *values)), None
+        _add_network_shares(served.network, rows[0], side, shares)
+    learned, counterfactual = math.fsum(shares), None
     if request.target_size is not None or request.target_bps is not None:
-        counterfactual = _WhatIf(served, request, question, side, decision.size).counterfactual(raw, learned)
-    named = dict(zip(served.model.features[1:], values, strict=True))
-    return Explanation(served.answer(request, decision), base, named, learned, counterfactual)
-
-
-def _network_shares(served: Served, raw: Floats) -> Floats:
-    """Exact Shapley values of the ONNX drift, from every coalition of its inputs."""
-    assert served.network
-    columns = np.unique(served.network.columns)
-    if len(columns) > MAX_NETWORK_INPUTS:
-        raise ClipsizeError(
-            f"{served.label} has an ONNX drift with over {MAX_NETWORK_INPUTS} inputs to explain."
+        counterfactual = _WhatIf(served, request, question, side, decision.size).counterfactual(
+            rows[0], learned
         )
-    present, weights = _coalitions(len(columns))
-    rows = np.tile(served.model.scaling.center, (len(present), 1))
-    rows[:, columns] = np.where(present, raw[columns], rows[0, columns])
-    worth, shares = served.network(rows), np.zeros(len(raw))
-    shares[columns] = weights @ worth
-    shares[0] += worth[0]
-    if not np.isfinite(shares).all():
-        raise ClipsizeError(f"the ONNX drift of {served.label} gave a number that is not finite.")
-    return shares
+    named = dict(zip(served.model.features[1:], shares[1:], strict=True))
+    return Explanation(served.answer(request, decision), shares[0], named, learned, counterfactual)
+
+
+def _add_network_shares(network: Runner, raw: Floats, side: float, shares: list[float]) -> None:
+    """Exact Shapley values of the ONNX drift, from every coalition of its inputs."""
+    if len(network.columns) > MAX_NETWORK_INPUTS:
+        raise ClipsizeError(f"an ONNX drift with over {MAX_NETWORK_INPUTS} inputs cannot be explained.")
+    present, weights = _coalitions(len(network.columns))
+    worth = network.run(np.where(present, network.inputs(raw), network.centre))
+    shares[0] += side * worth.item(0)
+    for column, share in zip(network.columns.tolist(), weights.dot(worth).tolist(), strict=True):
+        shares[column] += side * share
+    if not math.isfinite(sum(shares)):
+        raise ClipsizeError("the model's ONNX drift gave a number that is not finite.")
 
 
 @cache

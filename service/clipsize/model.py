@@ -155,7 +155,9 @@ class Model:
         if drift := self.drift:
             shaped = finite(drift.coefficients, count) and finite(drift.covariance, count, count)
             require(shaped and 0 <= drift.weight <= 1, "the drift must be finite and fit the features")
-            unknown = set(drift.network.inputs if drift.network else ()) - set(self.features)
+            inputs = drift.network.inputs if drift.network else ()
+            require(len(set(inputs)) == len(inputs), "its ONNX model reads a feature twice")
+            unknown = set(inputs) - set(self.features)
             require(not unknown, f"its ONNX model reads {sorted(unknown)}, not among {self.features}")
         for name, curve in self.curves.items():
             basis, size = curve.basis, curve.basis.term_count * count

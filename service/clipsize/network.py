@@ -33,6 +33,7 @@ class Runner:
         network = model.drift.network
         self.columns = np.array([model.features.index(name) for name in network.inputs])
         self._low, self._high = model.scaling.low[self.columns], model.scaling.high[self.columns]
+        self.centre = self.inputs(model.scaling.center)
         try:
             opened = session(network.onnx)
             (entry,) = opened.get_inputs()
@@ -48,6 +49,12 @@ class Runner:
             raise ClipsizeError(f"the ONNX drift of model {model.name!r} gives a number that is not finite")
 
     def __call__(self, raw: Floats) -> Floats:
-        inputs = np.minimum(np.maximum(raw.take(self.columns, axis=1), self._low), self._high)
+        return self.run(self.inputs(raw))
+
+    def inputs(self, raw: Floats) -> Floats:
+        """The network's own features, clipped to the trained range."""
+        return np.minimum(np.maximum(raw.take(self.columns, axis=-1), self._low), self._high)
+
+    def run(self, inputs: Floats) -> Floats:
         (output,) = self._run(self._outputs, {self._input: inputs.astype(self._type, copy=False)})
-        return np.asarray(output, np.float64).reshape(len(raw))
+        return np.asarray(output, np.float64).reshape(len(inputs))
