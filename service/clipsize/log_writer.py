@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from io import FileIO
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from clipsize.answers import Answer
 from clipsize.decision_log import FILE_PATTERN, HEADER_LINE, Budgeted, Logged, kept_models
 from clipsize.exploration import Distribution
 from clipsize.instruments import Instrument
-from clipsize.model import BOOK_MODEL, Model
+from clipsize.model import BOOK_MODEL
 from clipsize.sizer import Sizer
 
 FLUSH_S = 0.25
@@ -37,6 +36,20 @@ _ENCODER = msgspec.json.Encoder()
 _encode = _ENCODER.encode
 
 
+class _Entry(msgspec.Struct, gc=False):
+    """A decision in the queue. Making its record costs far less in the writer's tight loop."""
+
+    id: str
+    time_s: float
+    sizer: Sizer
+    symbol: str
+    label: str
+    body: bytes
+    reply: bytes
+    size_factor: float
+    allocation: Budgeted | None
+
+
 class LogWriter:
     """One process's share of a log. `tally(outcome, records)` hears what was `written` and `dropped`."""
 
@@ -47,11 +60,10 @@ class LogWriter:
         self._distribution: Any = distribution and Raw(_encode(distribution))
         self._name = secrets.token_hex(6)
         self._count = 0
-        self._queue: deque[Logged] = deque()
+        self._queue: deque[_Entry] = deque()
         # Each of these has one thread that adds to it, so neither needs a lock.
-        self._queued_bytes = self._taken_bytes = 0
-        self._labels = {BOOK_MODEL}
-        self._models: deque[tuple[str, Model]] = deque()
+        self._queued_bytes, self._allowed_bytes = 0, MAX_QUEUED_BYTES
+        self._kept_labels = {BOOK_MODEL}
         self._file: FileIO | None = None
         self._files, self._opened_s = 0, 0.0
         self._failing = False
@@ -72,26 +84,24 @@ class LogWriter:
         self._count = number = self._count + 1
         answer.decision_id = decision_id = f"{self._name}-{number}"
         reply = _encode(answer)
-        if self._queued_bytes - self._taken_bytes > MAX_QUEUED_BYTES:
-            self._drop(1, "the disk does not keep up")
-            return reply
-        if (label := answer.model) not in self._labels:
-            self._labels.add(label)
-            self._models.append((label, sizer.models[label.rpartition("@")[0]].model))
-        instruments = sizer.instruments
-        self._queued_bytes += len(body)
-        self._queue.append(
-            Logged(
-                decision_id,
-                time.time() * 1000,
-                Raw(body.replace(b"\n", b" ").replace(b"\r", b" ")),  # in JSON these are only white space
-                _rules(instruments.symbols.get(symbol, instruments.defaults)),
-                Raw(reply),  # type: ignore[arg-type]
-                size_factor,
-                None if allocation else self._distribution,
-                allocation,
+        self._queued_bytes = queued = self._queued_bytes + len(body)
+        if queued < self._allowed_bytes:
+            self._queue.append(
+                _Entry(
+                    decision_id,
+                    time.time(),
+                    sizer,
+                    symbol,
+                    answer.model,
+                    body,
+                    reply,
+                    size_factor,
+                    allocation,
+                )
             )
-        )
+        else:
+            self._queued_bytes -= len(body)
+            self._drop(1, "the disk does not keep up")
         return reply
 
     def allocation(self, budget: float, count: int) -> Budgeted:
@@ -114,11 +124,11 @@ class LogWriter:
             return
         left, content, done = due, b"", 0
         try:
-            self._keep_models()
             file = self._current_file()
             while left:
                 count = min(left, RECORDS_A_WRITE)
-                content, left = self._take(count), left - count
+                entries, left = self._take(count), left - count
+                content = self._lines(entries)
                 while done < len(content):
                     done += file.write(memoryview(content)[done:])
                 written, done = written + count, 0
@@ -135,18 +145,30 @@ class LogWriter:
             self._failing = False
         self._tally("written", written)
 
-    def _take(self, count: int) -> bytes:
-        records = [self._queue.popleft() for _ in range(count)]
-        self._taken_bytes += sum(map(len, map(attrgetter("request"), records)))
+    def _take(self, count: int) -> list[_Entry]:
+        entries = [self._queue.popleft() for _ in range(count)]
+        self._allowed_bytes += sum([len(entry.body) for entry in entries])
+        return entries
+
+    def _lines(self, entries: list[_Entry]) -> bytes:
+        records, instrument, rules = [], None, None
+        for entry in entries:
+            if entry.label not in self._kept_labels:
+                self._keep_model(entry.label, entry.sizer)
+            instruments = entry.sizer.instruments
+            if (own := instruments.symbols.get(entry.symbol, instruments.defaults)) is not instrument:
+                instrument, rules = own, _rules(own)
+            request = Raw(entry.body.replace(b"\n", b" ").replace(b"\r", b" "))  # only white space in JSON
+            chances = None if entry.allocation else self._distribution
+            parts: Any = (request, rules, Raw(entry.reply), entry.size_factor, chances, entry.allocation)
+            records.append(Logged(entry.id, entry.time_s * 1000, *parts))
         return _ENCODER.encode_lines(records)
 
-    def _keep_models(self) -> None:
-        while self._models:
-            label, model = self._models[0]
-            folder = kept_models(self._folder, label)
-            if not model_file.model_path(folder, model.name).exists():
-                model_file.save(model, folder)
-            self._models.popleft()
+    def _keep_model(self, label: str, sizer: Sizer) -> None:
+        model, folder = sizer.models[label.rpartition("@")[0]].model, kept_models(self._folder, label)
+        if not model_file.model_path(folder, model.name).exists():
+            model_file.save(model, folder)
+        self._kept_labels.add(label)
 
     def _current_file(self) -> FileIO:
         if file := self._file:
@@ -154,6 +176,7 @@ class LogWriter:
             if fresh and status.st_size < ROTATE_BYTES and status.st_nlink:
                 return file
             self._close_file()
+        self._kept_labels = {BOOK_MODEL}  # the folder may have been emptied
         self._folder.mkdir(parents=True, exist_ok=True)
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         path = self._folder / FILE_PATTERN.replace("*", f"{now}-{self._name}-{self._files:06}")

@@ -24,6 +24,7 @@ from clipsize.http.desk import Desk
 from clipsize.http.errands import Errands
 from clipsize.http.metrics import Metrics
 from clipsize.http.reports import list_models
+from clipsize.http.routes import ROUTES, Route
 from clipsize.http.settings import Settings
 from clipsize.http.updates import DONE, Update
 from clipsize.http.worker import BACKLOG, DRAIN_S, answer_requests, run_errands
@@ -32,7 +33,7 @@ from clipsize.sizer import Sizer
 
 POLL_S = 0.2
 CONFIRM_S = 10.0  # a process that takes longer over an update is hung, and is replaced
-READY_BY_S = 12.0  # until then, a first start waits for the whole kernel
+READY_BY_S = 15.0  # until then, a first start waits for the whole kernel
 SWITCH_S = 0.0001  # the longest that another thread keeps the GIL from a worker's requests
 
 _FORK = multiprocessing.get_context("fork")
@@ -60,7 +61,7 @@ class Supervisor:
         self._counters = self._metrics.row(self._workers.stop)
         self._children: dict[int, _Child] = {}
         self._forks = 0
-        self._compiler: BaseProcess | None = None
+        self._compilers: list[BaseProcess] = []
 
     def start(self) -> None:
         self._on_signal(self._abandon_start)
@@ -95,28 +96,31 @@ class Supervisor:
         _LOG.info("Stopped.")
 
     def _compile(self) -> None:
-        """The decision here, and the rest of the kernel in a process that need not be waited for."""
+        """The decision here, and the rest of the kernel in processes that need not be waited for."""
         if not warming.can_cache():
             _LOG.warning("Compiling the kernel. Set NUMBA_CACHE_DIR to a writable folder to do it only once.")
             return warming.compile_all()
-        _LOG.info("Loading the kernel. The first start has to compile it, which takes 10 to 15 s.")
-        warming.compile_decision()
-        self._compiler = _FORK.Process(target=self._compile_rest)
-        self._compiler.start()
-        self._compiler.join(self._began_s + READY_BY_S - time.monotonic())
-        self._check_compiler()
-        if self._compiler:
+        _LOG.info("Loading the kernel. The first start has to compile it, which takes about 15 s.")
+        warming.compile_routes(route for route in ROUTES if not route.compiled_later)
+        later = (route for route in ROUTES if route.compiled_later)
+        self._compilers = [_FORK.Process(target=self._compile_into_cache, args=(route,)) for route in later]
+        for compiler in self._compilers:
+            compiler.start()
+        for compiler in self._compilers:
+            compiler.join(self._began_s + READY_BY_S - time.monotonic())
+        self._check_compilers()
+        if self._compilers:
             _LOG.info("Still compiling for curve, allocate and explain. Requests for those will wait.")
         return None
 
-    def _compile_rest(self) -> None:
+    def _compile_into_cache(self, route: Route) -> None:
         self._leave_parent()
         self._listener.close()
-        warming.compile_all()  # into Numba's cache
+        warming.compile_routes([route])
 
-    def _check_compiler(self) -> None:
-        if self._compiler and not self._compiler.is_alive():
-            self._compiler = None
+    def _check_compilers(self) -> None:
+        if self._compilers and not any(compiler.is_alive() for compiler in self._compilers):
+            self._compilers = []
             warming.compile_all()
             self._tell(Update(compiled=True))
 
@@ -151,7 +155,7 @@ class Supervisor:
         return everyone
 
     def _check_children(self) -> None:
-        self._check_compiler()
+        self._check_compilers()
         if self._stopping and self._listener.fileno() >= 0:
             _LOG.info("Stopping: no longer ready, and finishing the requests under way.")
             self._listener.close()
@@ -184,7 +188,7 @@ class Supervisor:
         self._leave_parent()
         sys.setswitchinterval(SWITCH_S)
         desk = Desk(self._sizer, self._metrics.row(slot), self._settings, self._forks)
-        desk.compiled = self._compiler is None
+        desk.compiled = not self._compilers
         try:
             if slot in self._workers:
                 answer_requests(desk, link, self._listener, self._work, self._reports, self._settings)

@@ -1,23 +1,24 @@
 """Having the kernel compiled, or read from Numba's cache, before a request needs it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from clipsize.errors import ClipsizeError
-from clipsize.http.routes import ROUTES
+from clipsize.http.routes import ROUTES, Route
 from clipsize.kernel import packed
 from clipsize.request import EXAMPLE
 from clipsize.served import Served
 from clipsize.sizer import Sizer
 
 
-def compile_decision() -> None:
-    Sizer().size(EXAMPLE)
+def compile_routes(routes: Iterable[Route]) -> None:
+    sizer = Sizer()
+    for route in routes:
+        getattr(sizer, route.method)(route.example)
 
 
 def compile_all() -> None:
-    sizer = Sizer()
-    for route in ROUTES:
-        getattr(sizer, route.method)(route.example)
+    compile_routes(ROUTES)
 
 
 def can_cache() -> bool:

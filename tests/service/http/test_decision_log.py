@@ -71,6 +71,7 @@ def test_factors_are_drawn_as_often_as_the_log_says():
 def writer(tmp_path, monkeypatch):
     """A writer with `.decide(count)`, which returns once they are accounted for, and `.tally`."""
     monkeypatch.setattr(log_writer, "FLUSH_S", 0.01)
+    monkeypatch.setattr(log_writer, "MAX_QUEUED_BYTES", 10 * len(BODY))
     tally, sizer = Counter(), Sizer()
     writer = LogWriter(tmp_path, None, lambda outcome, count: tally.update({outcome: count}))
 
@@ -120,7 +121,6 @@ def test_a_full_disk_drops_records_says_so_once_and_recovers(writer, tmp_path, m
 def test_a_hung_disk_holds_up_nothing_and_fills_no_memory(writer, monkeypatch):
     back = threading.Event()
     monkeypatch.setattr(log_writer.os, "fsync", lambda _: back.wait(20))
-    monkeypatch.setattr(log_writer, "MAX_QUEUED_BYTES", 10 * len(BODY))
     for _ in range(100):
         writer.decide(1, wait=False)
     dropped = writer.tally["dropped"]
