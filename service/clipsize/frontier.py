@@ -53,7 +53,7 @@ def _orders(
     fewest, further, lot_profit = fewest[kept], (most - fewest)[kept], np.abs(runs["lot_profit"][kept])
     grain = allowance / max(np.count_nonzero(np.bincount(item[kept], further + 1) > 1), 1)
     span = float(further @ lot_profit)
-    while min(span / grain, further.sum()) * min(span, allowance / SHORTFALL) / grain > MAX_PAIRS:
+    while min(span / grain, float(further.sum())) * min(span, allowance / SHORTFALL) / grain > MAX_PAIRS:
         grain *= 2
 
     strides = np.floor(grain / lot_profit.clip(1e-18 * grain)).clip(1)

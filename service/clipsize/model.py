@@ -74,6 +74,9 @@ class Curve:
     covariance: Floats  # of the flattened coefficients
     max_size: float
     sides: tuple[Side, ...] = ("buy", "sell")
+    walk_share: float = (
+        0.0  # of an exit: the curve is what comes on top of this share of walking the book now
+    )
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,7 @@ class Model:
             require(len(basis.knots) < MAX_PIECES, f"{name} has more than {MAX_PIECES} pieces")
             require((np.diff([0, *basis.knots, np.inf]) > 0).all(), f"{name}'s knots must rise")
             require(0 < basis.power <= 1, f"{name}'s power must be above 0 and at most 1")
+            require(0 <= curve.walk_share <= (name == "exit"), f"{name}'s walk_share is out of range")
             require(0 < basis.scale < np.inf and 0 < curve.max_size < np.inf, f"{name} covers no size")
             shaped = finite(curve.coefficients, basis.term_count, count) and finite(
                 curve.covariance, size, size

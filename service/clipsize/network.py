@@ -53,7 +53,8 @@ class Runner:
 
     def inputs(self, raw: Floats) -> Floats:
         """The network's own features, clipped to the trained range."""
-        return np.minimum(np.maximum(raw.take(self.columns, axis=-1), self._low), self._high)
+        inputs: Floats = np.minimum(np.maximum(raw.take(self.columns, axis=-1), self._low), self._high)
+        return inputs
 
     def run(self, inputs: Floats) -> Floats:
         (output,) = self._run(self._outputs, {self._input: inputs.astype(self._type, copy=False)})

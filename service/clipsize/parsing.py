@@ -63,10 +63,8 @@ def plain_levels(levels: list[Any], side: str) -> list[Any]:
     for level in levels:
         if type(level) is dict:
             get = level.get
-            prices, sizes = (
-                {get("price"), get("px"), None},
-                {get("size"), get("qty"), get("sz"), get("amount"), None},
-            )
+            prices: set[Any] = {get("price"), get("px"), None}
+            sizes: set[Any] = {get("size"), get("qty"), get("sz"), get("amount"), None}
             if len(prices) != 2 or len(sizes) != 2:
                 raise ClipsizeError(
                     f"book.{side}[{len(result)}] is {reprlib.repr(level)}. A level needs one price (`price` "

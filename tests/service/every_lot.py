@@ -97,9 +97,13 @@ def orders(request, model=None):
     def unwind(size, side):
         if not size or not round_trip:
             return 0
-        cost = Fraction(learned.rising_exit(side, size, float(fee))) if model and model.exit else 0
+        walked, cost = walk(bids if side > 0 else asks, size, mid)[0], 0
+        if model and model.exit:
+            cost = Fraction(
+                learned.rising_exit(side, size, float(fee)) + model.exit.walk_share * size * walked
+            )
         if size > trusted:
-            cost = max(cost, size * (walk(bids if side > 0 else asks, size, mid)[0] + fee))
+            cost = max(cost, size * (walked + fee))
         return notional(cost)
 
     for side, taken, opposite in ((1, asks, bids), (-1, bids, asks)):

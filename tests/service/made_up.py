@@ -102,7 +102,7 @@ def model(rng, name="ABC", wild=True):
         drift=Drift(drift, np.eye(count) * 0.5, 0.9),
         effect=maybe(curve(-0.5, 120.0, through_zero=True)),
         slippage=maybe(curve(0.2, 150.0)),
-        exit=maybe(replace(curve(2.0, depth), sides=("buy", "sell"))),
+        exit=maybe(replace(curve(2.0, depth), sides=("buy", "sell"), walk_share=wild * rng.choice([0, 0.6]))),
         volatility_bps=12.0,
     )
 

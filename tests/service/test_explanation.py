@@ -116,3 +116,11 @@ def test_a_zero_deviation_gives_a_finite_distance():
 def test_an_unknown_frozen_input_is_refused():
     with pytest.raises(ClipsizeError, match="sprad_bps"):
         Sizer().explain(EXAMPLE | {"target_size": 5, "frozen": ["sprad_bps"]})
+
+
+def test_the_learned_part_agrees_with_the_curve():
+    model, _, request = situation(0, forecast_bps=40, max_size=20)
+    model = replace(model, drift=None, exit=replace(model.exit, walk_share=0.5))
+    found = Sizer(models=[model]).explain(request)
+    at = Sizer(models=[model]).curve(request | {"sizes": [found.answer.size]}).buy
+    assert found.learned_bps == pytest.approx(at.effect_bps[0] - at.slippage_bps[0] - at.exit_bps[0])

@@ -140,3 +140,9 @@ def walk(ladder: Ladder, size: float) -> float:
     if size > level.depth:
         cost += level.distance * (size - level.depth) ** 2 / (2 * level.depth)
     return cost
+
+
+@lean
+def average_walk(ladder: Ladder, size: float) -> float:
+    """The distance in bps of the average price from mid; for no size, the best price's."""
+    return walk(ladder, size) / size if size > 0 else float(ladder[0].distance)

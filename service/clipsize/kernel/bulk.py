@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clipsize.arrays import Floats, floats
-from clipsize.kernel.book import ladders, walk
+from clipsize.kernel.book import average_walk, ladders
 from clipsize.kernel.features import SIGNALS, measure, seen_by, standardise
 from clipsize.kernel.jit import compiled
 from clipsize.model import Scaling
@@ -55,9 +55,8 @@ def _same_rows(*arrays: Floats) -> None:
 def _walk_costs(bid_levels: Floats, ask_levels: Floats, sizes: Floats, costs: Floats) -> None:
     for row in range(len(sizes)):
         bids, asks, mid = ladders(bid_levels[row], ask_levels[row])
-        if mid > 0:
-            ladder, size = asks if sizes[row] > 0 else bids, abs(sizes[row])
-            costs[row] = ladder[0].distance if size == 0 else walk(ladder, size) / size
+        if mid > 0 and np.isfinite(sizes[row]):
+            costs[row] = average_walk(asks if sizes[row] > 0 else bids, abs(sizes[row]))
 
 
 @compiled

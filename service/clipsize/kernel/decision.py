@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clipsize.kernel.book import BPS, LARGEST, walk
+from clipsize.kernel.book import BPS, LARGEST, average_walk
 from clipsize.kernel.features import any_outside
 from clipsize.kernel.jit import inner, lean
 from clipsize.kernel.limits import binding_minimum, first_valid, most_lots
@@ -66,7 +66,7 @@ def order(plan: Plan, reading: Reading, trade: Trade, size: float, limit: int, b
         int(trade.side),
         size,
         limit_price(trade, size),
-        trade.mid * (1 + trade.side * walk(trade.taken, size) / size / BPS),
+        trade.mid * (1 + trade.side * average_walk(trade.taken, size) / BPS),
         size * trade.unit,
         expected,
         limit,

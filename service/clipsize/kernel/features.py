@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from clipsize.arrays import Floats
-from clipsize.kernel.book import Ladder, walk
+from clipsize.kernel.book import Ladder, average_walk
 from clipsize.kernel.jit import lean
 from clipsize.model import BOOK_FEATURES
 
@@ -54,8 +54,8 @@ def measure(bids: Ladder, asks: Ladder, levels: int, depth: float, signals: Floa
         raw[LOG_TOP + offset] = math.log(ladder[0].size)
         raw[LOG_DEPTH + offset] = math.log(last.depth)
         raw[LOG_SLOPE + offset] = math.log(1 + last.distance * depth / last.depth)
-        raw[WALK_SMALL + offset] = walk(ladder, SMALL_WALK * depth) / (SMALL_WALK * depth)
-        raw[WALK_LARGE + offset] = walk(ladder, depth) / depth
+        raw[WALK_SMALL + offset] = average_walk(ladder, SMALL_WALK * depth)
+        raw[WALK_LARGE + offset] = average_walk(ladder, depth)
     for offset in range(len(signals)):
         raw[len(raw) - len(signals) + offset] = signals[offset]
 

@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     levels: int
     depth: float
     drift_weight: float
+    walk_share: float  # of the exit
     scaling: Floats  # (4, features)
     drift: Floats  # the coefficients, then their covariance: (1 + features, features)
     outcomes: Any  # an OUTCOME each for EFFECT, SLIPPAGE and EXIT
@@ -52,7 +53,10 @@ def plan(model: Model) -> Plan:
         drift[0], drift[1:] = model.drift.coefficients, model.drift.covariance
     weight = float(model.drift.weight) if model.drift else 0.0
     scaling, covariance = model.scaling.rows(), _variance_forms(model)
-    return Plan(int(model.levels), float(model.depth), weight, scaling, drift, outcomes, tensor, covariance)
+    share = float(model.exit.walk_share) if model.exit else 0.0
+    return Plan(
+        int(model.levels), float(model.depth), weight, share, scaling, drift, outcomes, tensor, covariance
+    )
 
 
 def _variance_forms(model: Model) -> Floats:

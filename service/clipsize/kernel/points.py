@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from clipsize.arrays import Floats
-from clipsize.kernel.book import ROUNDING, walk
+from clipsize.kernel.book import ROUNDING, average_walk
 from clipsize.kernel.curves import contract, contract_variance, value
 from clipsize.kernel.features import CENTER, source, standardise
 from clipsize.kernel.jit import inner, lean
@@ -38,7 +38,7 @@ def describe(trade: Trade, size: float, point: Floats) -> None:
     point[SIZE] = size
     point[EFFECT_BPS] = value(curves[EFFECT], size) if effect else np.nan
     point[EFFECT_SE_BPS] = math.sqrt(variance) if effect and curves[EFFECT].pieces else np.nan
-    point[ENTRY_BPS] = walk(trade.taken, some) / some if fills else np.nan
+    point[ENTRY_BPS] = average_walk(trade.taken, size) if fills else np.nan
     point[SLIPPAGE_BPS] = value(curves[SLIPPAGE], size) if slippage else np.nan
     point[EXIT_BPS] = exit_bps if size <= exit_room(trade) * slack else np.nan
     point[PROFIT] = profit(trade, size) if effect and slippage and fills and leaves else np.nan
@@ -49,9 +49,11 @@ def attribute(plan: Plan, reading: Reading, side: float, size: float, room: Floa
     """Add up, in `shares`, the Shapley values of side·drift + effect − slippage − exit.
 
     That is linear in the features, so a feature's value is its coefficient times its distance from the
-    training centre. The constant's place gets the value at the centre. `room` is three rows of scratch.
+    training centre. The constant's place gets the value at the centre, and the exit's share of walking the
+    book, which is no feature's doing. `room` is three rows of scratch.
     """
     x, centre, alone, curve = room[0], room[1], room[2], reading.curves[0]
+    shares[0] -= plan.walk_share * average_walk(reading.bids if side > 0 else reading.asks, size)
     standardise(reading.raw, 1.0, plan.scaling, x)
     standardise(plan.scaling[CENTER], 1.0, plan.scaling, centre)
     for j in range(len(x)):

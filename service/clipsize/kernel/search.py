@@ -49,7 +49,7 @@ def next_visit(trade: Trade, lots: float, most: float) -> float:
         stop = min(stop, -position, next_knot(curves[CLOSING_EXIT], size))
     elif trade.terms.round_trip:
         stop = min(stop, next_knot(curves[EXIT], position + size) - position)
-        if position + size > trusted_size(trade, curves[EXIT]):
+        if trade.walk_share > 0 or position + size > trusted_size(trade, curves[EXIT]):
             stop = min(stop, _next_end(trade.opposite, position + size) - position)
     visit = min(lots_within(trade.step, stop, stop + abs(position)), most)
     if curves[EFFECT].pieces or curves[SLIPPAGE].pieces or curves[EXIT].pieces:

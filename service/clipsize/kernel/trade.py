@@ -66,6 +66,7 @@ class Trade(NamedTuple):
     position: float  # positive if this order adds to it
     forecast_bps: float  # positive if in this order's favour
     unit: float  # N(1)
+    walk_share: float
     familiar: bool
 
 
@@ -118,6 +119,7 @@ def set_up(plan: Plan, reading: Reading, terms: Terms, side: float, position: fl
         side * position,
         side * reading.forecast_bps,
         unit,
+        plan.walk_share,
         reading.familiar,
     )
 
@@ -155,10 +157,11 @@ def exit_room(trade: Trade) -> float:
 @inline
 def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> float:
     """The cost of leaving a position of `size` at the horizon, through what is now `ladder`."""
-    learned = rising_total(exit, size, trade.terms.fee_bps)
+    walked = walk(ladder, size)
+    learned = trade.walk_share * walked + rising_total(exit, size, trade.terms.fee_bps)
     if size <= trusted_size(trade, exit):
         return learned
-    return max(learned, walk(ladder, size) + size * trade.terms.fee_bps)
+    return max(learned, walked + size * trade.terms.fee_bps)
 
 
 @inline
