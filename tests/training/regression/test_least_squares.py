@@ -10,6 +10,11 @@ from clipsize_training.regression.ridge import ridge
 ROWS = 2500
 
 
+@pytest.fixture(autouse=True)
+def several_chunks(monkeypatch):
+    monkeypatch.setattr("clipsize_training.regression.design.CHUNK_ROWS", 1024)
+
+
 @pytest.fixture(scope="module")
 def problem():
     rng = np.random.default_rng(0)
@@ -20,7 +25,9 @@ def problem():
     return Design(terms, features), matrix, matrix @ rng.normal(size=12) + noise
 
 
-def test_weighted_coefficients_match_statsmodels(problem):
+@pytest.mark.parametrize("slab_rows", [ROWS, 600])
+def test_weighted_coefficients_match_statsmodels(problem, monkeypatch, slab_rows):
+    monkeypatch.setattr("clipsize_training.regression.gram.SLAB_ROWS", slab_rows)
     design, matrix, outcome = problem
     weights = np.linspace(0.5, 3, ROWS)
     gram = Gram.of(design, outcome, weights)

@@ -7,7 +7,7 @@ import numpy as np
 
 from clipsize.arrays import Floats, Ints
 
-CHUNK_ROWS = 1024  # a chunk of a typical design then stays in the processor's cache
+CHUNK_ROWS = 3072  # few enough to stay in the processor's cache, many enough that threads seldom queue
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,19 @@
 """Sufficient statistics of a least-squares problem. Those of two sets of rows add."""
 
+import operator
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from clipsize.arrays import Floats
 from clipsize_training.regression.design import Design
+
+SLAB_ROWS = 65_536
+MOST_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,22 @@ class Gram:
 
     @classmethod
     def of(cls, design: Design, outcome: Floats, weights: Floats | None = None) -> "Gram":
+        if len(design) < 2 * SLAB_ROWS:
+            return cls._summed(design, outcome, weights)
+
+        def slab(start: int) -> Gram:
+            rows = slice(start, start + SLAB_ROWS)
+            return cls._summed(design[rows], outcome[rows], None if weights is None else weights[rows])
+
+        # A chunk is too small for BLAS to share out, so each core takes whole slabs.
+        with (
+            threadpool_limits(1, "blas"),
+            ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as cores,
+        ):
+            return reduce(operator.add, cores.map(slab, range(0, len(design), SLAB_ROWS)))
+
+    @classmethod
+    def _summed(cls, design: Design, outcome: Floats, weights: Floats | None) -> "Gram":
         roots = None if weights is None else np.sqrt(weights)
         target = outcome if roots is None else outcome * roots
         xx, xy = np.zeros((design.width, design.width)), np.zeros(design.width)
