@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from clipsize import Sizer
-from clipsize_training.evaluate.costs import curve_bps
+from clipsize_training.evaluate.costs import predicted_bps
 from clipsize_training.market.simulator import SimulatedMarket
 from clipsize_training.orders.books import Books
 
@@ -24,8 +24,6 @@ def test_it_gives_an_order_for_a_plain_book_and_says_that_it_is_simulated():
 def test_its_curves_are_those_of_the_default_market(outcome):
     market, model = SimulatedMarket(), Sizer(MODELS).models["DEMO"].model
     books, size = market.books(2000), np.linspace(20, 350, 2000)
-    learned = curve_bps(
-        model, model.curves[outcome], Books(books.bids, books.asks, np.empty((2000, 0))), size
-    )
+    learned = predicted_bps(model, outcome, Books(books.bids, books.asks, np.empty((2000, 0))), size)
     truth = getattr(market, f"{outcome}_bps")(books, size)
     assert np.linalg.norm(learned - truth) < 0.1 * np.linalg.norm(truth)

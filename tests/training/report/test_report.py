@@ -6,12 +6,14 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
 import polars as pl
 import pytest
 
-from clipsize import ClipsizeError
+from clipsize import ClipsizeError, Sizer
 from clipsize.model_file import save
 from clipsize_training.evaluate.backtest import Setup
+from clipsize_training.evaluate.costs import COSTS, books_for, predicted_bps
 from clipsize_training.evaluate.pairing import models_with_data
 from clipsize_training.fit.settings import Settings
 from clipsize_training.fit.training import train_table
@@ -65,6 +67,16 @@ def test_a_new_cost_of_large_orders_shows_as_a_stale_model(models, tmp_path):
     bins = found.costs["slippage"].bins
     assert (bins[0].understated, bins[-1].understated) == (False, True)
     assert judge(found).headline == "Do not go live. The model is stale: it understates slippage."
+
+
+def test_the_costs_checked_are_those_that_the_server_charges(models):
+    model = Sizer(models).models["DEMO"].model
+    model = replace(model, exit=replace(model.exit, walk_share=0.4))
+    books, size = books_for(model, MARKET.orders(200)), np.linspace(-60, 60, 200)
+    request = {"symbol": "DEMO", "fee_bps": 1, "lot_size": 1, "max_size": 100}
+    charged = Sizer(models=[model]).curve_many(request, books.bids, books.asks, size, 0.0)
+    for cost in COSTS:  # Books worse than those trained on are charged more.
+        assert np.isclose(predicted_bps(model, cost, books, size), charged[f"{cost}_bps"]).mean() > 0.9
 
 
 def test_too_little_data_gives_a_page_that_proves_nothing(models, tmp_path):

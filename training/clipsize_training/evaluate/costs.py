@@ -49,11 +49,12 @@ def books_for(model: Model, rows: pl.DataFrame) -> Books:
     return Books(books.bids, books.asks, books.signals[:, [names.index(name) for name in model.signals]])
 
 
-def curve_bps(model: Model, curve: Curve | None, books: Books, size: Floats) -> Floats:
-    """A curve at signed sizes, held at its boundary. An absent one is zero."""
-    if curve is None:
-        return np.zeros(len(size))
-    return _design(model, curve, books, size).predict(curve.coefficients)
+def predicted_bps(model: Model, outcome: str, books: Books, size: Floats) -> Floats:
+    """max(curve, 0) at signed sizes, held at its boundary; for an exit, plus its share of walking now."""
+    curve = model.curves.get(outcome)
+    walk_share = curve.walk_share if curve else float(outcome == "exit")
+    learned = _design(model, curve, books, size).predict(curve.coefficients) if curve else 0.0
+    return np.maximum(learned, 0) + walk_share * walk_costs(books.bids, books.asks, -size)
 
 
 def curve_se_bps(model: Model, curve: Curve | None, books: Books, size: Floats) -> Floats:
@@ -65,8 +66,8 @@ def curve_se_bps(model: Model, curve: Curve | None, books: Books, size: Floats) 
 
 
 def testable(model: Model, cost: str) -> pl.Expr:
-    """The rows that record this cost. An exit beyond the learned sizes is walked, not predicted."""
-    largest = np.inf if cost != "exit" else model.exit.max_size if model.exit else 0
+    """The rows that record this cost. Exits beyond the usual depth are mostly guesses, and are left out."""
+    largest = np.inf if cost != "exit" else model.exit.max_size if model.exit else model.depth
     return pl.col(f"{cost}_bps").is_not_null() & pl.col("size").abs().is_between(0, largest, closed="right")
 
 
@@ -76,7 +77,7 @@ def cost_by_size(model: Model, cost: str, rows: pl.DataFrame, horizon_ns: int) -
     if rows.height < ROWS_A_BIN:
         return []
     books, size, realised = books_for(model, rows), rows["size"].to_numpy(), rows[f"{cost}_bps"].to_numpy()
-    predicted = np.maximum(curve_bps(model, model.curves.get(cost), books, size), 0)
+    predicted = predicted_bps(model, cost, books, size)
     entry = walk_costs(books.bids, books.asks, size)
     period = rows["time"].to_physical().to_numpy() // horizon_ns
     bins = []
