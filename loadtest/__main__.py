@@ -14,9 +14,11 @@ from clipsize.commands.output import JsonFlag, print_json, say
 from loadtest.books import encoded, faults, varied_requests
 from loadtest.machine import apart, uvicorn
 from loadtest.process import serving
-from loadtest.traffic import Run, Traffic, quantile
+from loadtest.traffic import Run, Traffic, quantile, run_together
 
 WARM_UP_S = 0.3
+MOST_EMPTY_RATE = 1000.0
+"""Enough to show the noise, and too little to take the core from the service."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,15 @@ def main(
             options = ("--models", models) if models else ("--demo",)
             url = stack.enter_context(serving(*options, token=token, cpus=cpus)).url
         empty = stack.enter_context(uvicorn("loadtest.empty:app", cpus))
-        runs = []
-        for name, address in ((url, url), ("an empty app", empty.url)):
-            say(f"Sending {rate:g} requests a second for {seconds:g} s to {name}.")
-            with Traffic(address, encoded(requests), token=token, connections=connections) as traffic:
-                traffic.run(WARM_UP_S, rate)
-                runs.append(traffic.run(seconds, rate))
+        rates = {
+            stack.enter_context(
+                Traffic(address, encoded(requests), token=token, connections=connections)
+            ): pace
+            for address, pace in ((url, rate), (empty.url, min(rate, MOST_EMPTY_RATE)))
+        }
+        say(f"Sending {rate:g} requests a second for {seconds:g} s to {url}, beside an empty app.")
+        run_together(rates, WARM_UP_S)
+        runs = run_together(rates, seconds)
 
     (ours, floor), wrong = map(latency, runs), faults(requests, runs[0])
     if not wrong and all(b'"none"' in answer for answer in runs[0].answers):

@@ -5,7 +5,7 @@ import math
 import select
 import socket
 import ssl
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Self
@@ -75,14 +75,11 @@ class Traffic:
 
         With none, each connection sends again as soon as it is answered (closed loop).
         """
-        gc.disable()
-        try:
-            return self._run(seconds, rate)
-        finally:
-            gc.enable()
+        return run_together({self: rate}, seconds)[0]
 
-    def _run(self, seconds: float, rate: float | None) -> Run:
-        run, busy, count, start = Run(), self._busy, 0, perf_counter()
+    def _sending(self, start: float, seconds: float, rate: float | None, run: Run) -> Iterator[float]:
+        """Send whatever is due, and yield how long there is to wait for responses."""
+        busy, count = self._busy, 0
         total, give_up = math.ceil(seconds * rate) if rate else 0, start + seconds + self._timeout_s
         while (now := perf_counter()) < give_up:
             due = start + count / rate if rate else now
@@ -91,10 +88,10 @@ class Traffic:
             if free and due <= now:
                 self._send(due, run)
                 count += 1
-                if rate and busy:
-                    self._receive(0.0, run)  # or catching up would keep finished answers waiting
+                if rate:
+                    yield 0.0  # or catching up would keep finished answers waiting
             elif more or busy:
-                self._receive(max(due - now - SPIN_S, 0.0) if free else give_up - now, run)
+                yield max(due - now - SPIN_S, 0.0) if free else give_up - now
             else:
                 break
         for connection in list(busy):
@@ -104,7 +101,6 @@ class Traffic:
                 unsent % len(self._requests), TIMED_OUT, bytearray(), now - start - unsent * seconds / total
             )
         run.seconds = now - start
-        return run
 
     def _connect(self) -> socket.socket:
         connection = self._endpoint.connect(self._timeout_s)
@@ -128,25 +124,23 @@ class Traffic:
         except OSError:
             self._end(connection, DROPPED, run)
 
-    def _receive(self, wait_s: float, run: Run) -> None:
-        # `select` waits to the microsecond, where `poll` and `epoll` round up to the millisecond.
-        for connection in select.select([*self._busy, *self._idle], [], [], wait_s)[0]:
-            try:
-                data = connection.recv(READ_BYTES)
-            except ssl.SSLWantReadError:
-                continue
-            except OSError:
-                data = b""
-            if connection not in self._busy:
-                self._idle.remove(connection)
-                connection.close()
-                continue
-            reply = self._busy[connection][2]
-            try:
-                reply.feed(data)
-            except BROKEN:
-                self._end(connection, DROPPED, run)
-                continue
+    def _receive(self, connection: socket.socket, run: Run) -> None:
+        try:
+            data = connection.recv(READ_BYTES)
+        except ssl.SSLWantReadError:
+            return
+        except OSError:
+            data = b""
+        if connection not in self._busy:
+            self._idle.remove(connection)
+            connection.close()
+            return
+        reply = self._busy[connection][2]
+        try:
+            reply.feed(data)
+        except BROKEN:
+            self._end(connection, DROPPED, run)
+        else:
             if reply.status:
                 self._end(connection, reply.status, run)
 
@@ -157,6 +151,25 @@ class Traffic:
             self._idle.append(connection)
         else:
             connection.close()
+
+
+def run_together(rates: Mapping[Traffic, float | None], seconds: float) -> list[Run]:
+    """Run each at its rate, their requests interleaved, so that the machine's noise falls on all alike."""
+    runs, start = {traffic: Run() for traffic in rates}, perf_counter()
+    senders = [
+        traffic._sending(start + (turn / len(rates) / rate if rate else 0), seconds, rate, runs[traffic])
+        for turn, (traffic, rate) in enumerate(rates.items())
+    ]
+    gc.disable()
+    try:
+        while waits := [wait_s for sender in senders if (wait_s := next(sender, None)) is not None]:
+            owners = {connection: owner for owner in rates for connection in (*owner._busy, *owner._idle)}
+            # `select` waits to the microsecond, where `poll` and `epoll` round up to the millisecond.
+            for connection in select.select(owners, [], [], min(waits))[0]:
+                owners[connection]._receive(connection, runs[owners[connection]])
+    finally:
+        gc.enable()
+    return list(runs.values())
 
 
 def _send_some(connection: socket.socket, data: memoryview) -> int:

@@ -75,7 +75,7 @@ class Client(_Caller):
         signals: "Mapping[str, ArrayLike] | None" = None,
     ) -> "NDArray[Any]":
         """`Sizer.size_many` in batches, each with its own deadline. The model's drift is given as NaN."""
-        from clipsize.batched import Batched
+        from clipsize.batched import Batched  # it loads NumPy
 
         books = Batched(request, bids, asks, forecast_bps, position, signals)
         for rows, body in books.batches():
@@ -178,7 +178,7 @@ class AsyncClient(_Caller):
         signals: "Mapping[str, ArrayLike] | None" = None,
     ) -> "NDArray[Any]":
         """`Sizer.size_many` in batches, each with its own deadline. The model's drift is given as NaN."""
-        from clipsize.batched import Batched
+        from clipsize.batched import Batched  # it loads NumPy
 
         books = Batched(request, bids, asks, forecast_bps, position, signals)
         for rows, body in books.batches():

@@ -49,7 +49,7 @@ def test_a_stall_of_half_a_second_fails_the_run(server):
     assert (status, report["clipsize"]["requests"]) == (1, 1500)
     assert "over the budget" in errors
     # Timed from when each was sent, only one request would show the stall.
-    assert report["clipsize"]["p99_ms"] > 400
+    assert report["clipsize"]["p99_ms"] > max(400, report["empty_app"]["p99_ms"])
 
 
 def test_right_answers_within_the_budget_pass_and_refusals_fail(server):
