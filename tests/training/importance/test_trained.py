@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -26,6 +28,7 @@ def orders():
 
 @pytest.mark.parametrize(("side", "sign"), [("buy", 1), ("sell", -1)])
 def test_the_predictor_is_the_curve_that_the_service_answers_with(model, orders, side, sign):
+    model = replace(model, exit=replace(model.exit, walk_share=0.3))
     order = orders.filter(pl.col("move_bps").is_not_null(), (sign * pl.col("size")).is_between(50, 200))[:1]
     books, size = Books.from_frame(order), abs(order["size"][0])
     request = {
@@ -42,8 +45,8 @@ def test_the_predictor_is_the_curve_that_the_service_answers_with(model, orders,
         "signals": {"alpha": order["signal_alpha"][0]},
     }
     served = getattr(Sizer(models=[model]).curve(request), side)
-    for outcome in ("effect", "slippage"):
-        problem = outcome_problem(model, order, outcome)
+    for outcome in ("effect", "slippage", "exit"):
+        problem = outcome_problem(model, order.with_columns(exit_bps=1.0), outcome)
         assert problem.predict(problem.features) == pytest.approx(getattr(served, f"{outcome}_bps"))
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from clipsize.arrays import Floats
 from clipsize.errors import ClipsizeError
-from clipsize.kernel.bulk import mirrored, raw_features, standardised
+from clipsize.kernel.bulk import mirrored, raw_features, standardised, walk_costs
 from clipsize.model import SIGNAL_PREFIX, Curve, Model
 from clipsize.network import Runner
 from clipsize_training.market.contract import book_columns
@@ -19,7 +19,10 @@ LABELS = {"drift": "move_bps", "effect": "move_bps", "exit": "exit_bps", "slippa
 
 @dataclass(frozen=True)
 class OutcomeProblem:
-    """`features` are the model's own without the constant, as each order's side sees them, then `size`."""
+    """`features` are the model's own without the constant, as each order's side sees them, then `size`.
+
+    An exit that leans on walking the book now has that cost last, as `exit_walk_bps`.
+    """
 
     predict: Callable[[Floats], Floats]
     features: Floats
@@ -63,7 +66,11 @@ def outcome_problem(model: Model, orders: pl.DataFrame, outcome: str) -> Outcome
     if outcome == "effect":
         target = np.sign(sizes) * (target - _drift(model)(raw[:, 1:]))
     features = np.c_[np.where(sizes[:, None] < 0, mirrored(raw), raw)[:, 1:], np.abs(sizes)]
-    return OutcomeProblem(_curve(model, curve), features, target, (*model.features[1:], "size"))
+    names = (*model.features[1:], "size")
+    if curve.walk_share:
+        features = np.c_[features, walk_costs(books.bids[valid], books.asks[valid], -sizes)]
+        names += ("exit_walk_bps",)
+    return OutcomeProblem(_curve(model, curve), features, target, names)
 
 
 def _with_constant(features: Floats) -> Floats:
@@ -84,8 +91,9 @@ def _drift(model: Model) -> Callable[[Floats], Floats]:
 
 def _curve(model: Model, curve: Curve) -> Callable[[Floats], Floats]:
     def predict(features: Floats) -> Floats:
-        x = standardised(_with_constant(features[:, :-1]), 1, model.scaling)
-        predicted: Floats = np.vecdot(x @ curve.coefficients.T, curve.basis.terms(features[:, -1]))
-        return predicted
+        size = len(model.features) - 1
+        x = standardised(_with_constant(features[:, :size]), 1, model.scaling)
+        predicted: Floats = np.vecdot(x @ curve.coefficients.T, curve.basis.terms(features[:, size]))
+        return predicted + curve.walk_share * features[:, -1]
 
     return predict
