@@ -74,7 +74,7 @@ def least_squares() -> Iterator[Figure]:
     def statsmodels() -> None:
         results["statsmodels"] = sm.OLS(outcome, matrix).fit(cov_type="HAC", cov_kwds={"maxlags": LAGS}).bse
 
-    plain = paired({"ours": ours, "glum": glum}, rounds=5)
+    plain = paired({"ours": ours, "glum": glum}, rounds=5, slice_s=1)
     np.testing.assert_allclose(results["ours"], results["glum"], atol=1e-6)
     detail = f"{plain.seconds('ours'):.2f} s against {plain.seconds('glum'):.2f} s"
     yield Figure("Fit of 1M × 65, times glum's speed", plain.ratio("glum", "ours"), at_least=2, detail=detail)

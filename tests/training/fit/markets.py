@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from clipsize.kernel.bulk import raw_features, standardised
+from clipsize_training.market.simulator_books import SimulatedBooks
 
 HORIZON_MS = 30_000
 FLAT_BOOK = {"bids": [[99.99, 20_000]], "asks": [[100.01, 20_000]]}
@@ -19,6 +20,12 @@ def own_orders(sizes, step_s=60, **columns):
     )
     book = {"bid_price_1": 99.99, "bid_size_1": 20_000.0, "ask_price_1": 100.01, "ask_size_1": 20_000.0}
     return pl.DataFrame({"time": times, "symbol": "ABC", **book, "size": sizes, **columns})
+
+
+def half_walked(table):
+    """A simulated table in which half of every exit is the walk through the book as it stands."""
+    walk_bps = SimulatedBooks.of(table).walk_bps(-table["size"].to_numpy())
+    return table.with_columns((pl.col("exit_bps") + pl.Series(walk_bps)) / 2)
 
 
 def features(model, books, side=1):

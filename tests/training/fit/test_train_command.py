@@ -9,7 +9,7 @@ from clipsize.kernel.bulk import raw_features
 from clipsize.model_file import load, model_path
 from clipsize.network import session
 from clipsize_training.market.simulator import SimulatedMarket
-from tests.training.fit.markets import own_orders
+from tests.training.fit.markets import half_walked, own_orders
 
 MARKET = SimulatedMarket(impact="threshold", impact_bps=30)
 SYMBOL = "BTC/USDT:USDT"
@@ -19,8 +19,8 @@ SYMBOL = "BTC/USDT:USDT"
 def trained(clipsize, tmp_path_factory):
     """One symbol with rows enough, and one without."""
     folder = tmp_path_factory.mktemp("train")
-    tables = [MARKET.orders(rows, symbol=symbol) for symbol, rows in ((SYMBOL, 6000), ("BRIEF", 50))]
-    pl.concat(tables).write_parquet(folder / "orders.parquet")
+    table = pl.concat(MARKET.orders(rows, symbol=symbol) for symbol, rows in ((SYMBOL, 6000), ("BRIEF", 50)))
+    half_walked(table).write_parquet(folder / "orders.parquet")
     return folder, clipsize(
         "train", folder / "orders.parquet", "--horizon", "30s", "--out", folder, "--json", fails=True
     )
@@ -41,7 +41,7 @@ def test_the_onnx_export_gives_the_curves_that_are_served(trained):
     model, runtime = load(path), session(path.with_name("model.onnx").read_bytes())
     books = MARKET.books(1, seed=3)
     sizes = np.array([5.0, 50, *model.effect.basis.knots, 250])
-    assert model.effect.basis.knots
+    assert model.effect.basis.knots and model.exit.walk_share
     request = {"symbol": SYMBOL, "fee_bps": 0, "lot_size": 1, "max_size": 1000, "position": 0}
     book = {"bids": books.bids[0].tolist(), "asks": books.asks[0].tolist()}
     served = Sizer(trained[0]).curve({**request, "book": book, "sizes": sizes.tolist()})
@@ -50,9 +50,11 @@ def test_the_onnx_export_gives_the_curves_that_are_served(trained):
     )
     outcomes = ["effect_bps", "slippage_bps", "exit_bps"]
     for side, curve in ((1, served.buy), (-1, served.sell)):
-        exported = runtime.run(outcomes, {"features": raw, "size": side * sizes})
+        walk_bps = books[np.zeros(len(sizes), int)].walk_bps(-side * sizes)
+        inputs = {"features": raw, "exit_walk_bps": walk_bps}
+        exported = runtime.run(outcomes, {**inputs, "size": side * sizes})
         assert np.array(exported) == pytest.approx(np.array([getattr(curve, name) for name in outcomes]))
-    assert np.isnan(runtime.run(outcomes, {"features": raw, "size": 1e6 * sizes})).all()
+    assert np.isnan(runtime.run(outcomes, {**inputs, "size": 1e6 * sizes})).all()
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from clipsize_training.fit.training import train_frame
 from clipsize_training.market.simulator import SimulatedMarket
 from clipsize_training.market.simulator_books import SimulatedBooks
 from clipsize_training.regression.validation import folds
-from tests.training.fit.markets import HORIZON_MS, own_orders, relative_error
+from tests.training.fit.markets import HORIZON_MS, half_walked, own_orders, relative_error
 
 MARKET = SimulatedMarket(sizing="random")
 OUTCOME_BY_COLUMN = {"move_bps": "effect", "exit_bps": "exit", "slippage_bps": "slippage"}
@@ -124,3 +124,9 @@ def test_where_books_outlast_the_horizon_they_are_walked_instead():
     assert trained.model.exit is None
     assert "the book is walked as it stands" in trained.findings.describe()
     assert train_frame(table, HORIZON_MS, Settings(basis="taylor")).model.exit
+
+
+def test_the_share_of_the_exit_that_the_book_foretells_is_found():
+    table = MARKET.orders(20_000).drop("move_bps", "slippage_bps")
+    assert train_frame(table, HORIZON_MS).model.exit.walk_share == 0
+    assert train_frame(half_walked(table), HORIZON_MS).model.exit.walk_share == pytest.approx(0.5, abs=0.11)

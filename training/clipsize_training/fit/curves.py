@@ -26,6 +26,7 @@ class Fit:
     max_size: float
     sides: tuple[Side, ...]
     rows: int
+    walk_share: float = 0.0
 
     @classmethod
     def of(cls, problem: Problem, trial: Trial) -> "Fit":
@@ -67,4 +68,4 @@ class Fit:
         basis, terms = self.shape.basis()
         full = self.recast(self.shape, terms)
         coefficients = full.coefficients.reshape(basis.term_count, -1)
-        return Curve(basis, coefficients, full.covariance, self.max_size, self.sides)
+        return Curve(basis, coefficients, full.covariance, self.max_size, self.sides, self.walk_share)

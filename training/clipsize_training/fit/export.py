@@ -32,6 +32,7 @@ def publish(model: Model, folder: Path) -> None:
 def export(model: Model) -> bytes:
     """`features` (unscaled, as a buyer sees them) and signed `size` in; each outcome in bps out.
 
+    A model with an exit also takes `exit_walk_bps`, the cost of leaving through the book as it stands.
     A curve is NaN at a size or on a side for which there is no evidence. `linear_drift_bps` is the drift's
     linear part times its weight, so zero where the drift has no skill.
     """
@@ -42,7 +43,11 @@ def export(model: Model) -> bytes:
         graph, model, graph.node("Where", selling, graph.node("MatMul", raw, mirrored(np.eye(count))), raw)
     )
     for outcome, curve in model.curves.items():
-        graph.output(f"{outcome}_bps", graph.node("Squeeze", _curve(graph, curve, x, size, selling), AXIS_1))
+        value = graph.node("Squeeze", _curve(graph, curve, x, size, selling), AXIS_1)
+        if outcome == "exit":
+            walked = graph.node("Mul", graph.input("exit_walk_bps"), float(curve.walk_share))
+            value = graph.node("Add", value, walked)
+        graph.output(f"{outcome}_bps", value)
     drift = graph.node("MatMul", _scaled(graph, model, raw), _linear_drift(model)[:, None])
     graph.output("linear_drift_bps", graph.node("Squeeze", drift, AXIS_1))
     proto = graph.model()
@@ -85,14 +90,19 @@ def _check(model: Model, exported: bytes) -> None:
     cases = {
         "linear_drift_bps": (np.zeros(CHECKED_ROWS), standardised(raw, 1, scaling) @ _linear_drift(model))
     }
+    walk_bps = random.random(CHECKED_ROWS)
     for outcome, curve in model.curves.items():
         sizes = curve.max_size * random.random(CHECKED_ROWS)
         sizes[: len(curve.basis.knots)] = np.minimum(curve.basis.knots, curve.max_size)
         sides = random.choice([1.0 if side == "buy" else -1.0 for side in curve.sides], CHECKED_ROWS)
         by_term = standardised(raw, sides, scaling) @ curve.coefficients.T
-        cases[f"{outcome}_bps"] = sides * sizes, (curve.basis.terms(sizes) * by_term).sum(1)
+        cases[f"{outcome}_bps"] = (
+            sides * sizes,
+            (curve.basis.terms(sizes) * by_term).sum(1) + curve.walk_share * walk_bps,
+        )
+    inputs = {"features": raw} | ({"exit_walk_bps": walk_bps} if model.exit else {})
     for output, (sizes, ours) in cases.items():
-        theirs = runtime.run([output], {"features": raw, "size": sizes})[0]
+        theirs = runtime.run([output], {**inputs, "size": sizes})[0]
         if not np.allclose(theirs, ours, rtol=1e-7, atol=1e-7):
             raise ClipsizeError(
                 f"onnxruntime disagrees with our {output} for {model.name}, so nothing was written"

@@ -58,6 +58,8 @@ class CurveFinding:
     sides: tuple[str, ...]
     points: tuple[Point, ...]
     score: Score
+    walk_share: float = 0.0
+    """Of an exit: the points come on top of this share of walking the book now."""
 
     @classmethod
     def of(cls, lesson: Lesson, method: str, fit: Fit, ridge: float, score: Score) -> "CurveFinding":
@@ -67,18 +69,19 @@ class CurveFinding:
         errors = np.sqrt(np.maximum(np.diag(columns.T @ fit.covariance @ columns), 0))
         values = np.column_stack([sizes, fit.coefficients @ columns, errors]).tolist()
         points, basis = tuple(Point(*point) for point in values), fit.shape.basis()[0]
-        return cls(fit.rows, method, basis, ridge, fit.max_size, fit.sides, points, score)
+        return cls(fit.rows, method, basis, ridge, fit.max_size, fit.sides, points, score, fit.walk_share)
 
     def describe(self) -> list[str]:
         basis = self.basis
         form = f"size^{basis.power:g}" if basis.name == "power" else f"{basis.name} of degree {basis.degree}"
         knots = f", knots at {', '.join(f'{knot:,.6g}' for knot in basis.knots)}" if basis.knots else ""
         points = "; ".join(f"{p.bps:.3g} ± {1.96 * p.se_bps:.2g} at {p.size:,.6g}" for p in self.points)
+        walked = f", on top of {self.walk_share:.0%} of walking it now" if self.walk_share else ""
         sides = " and ".join(f"{side}s" for side in self.sides)
         return [
             f"{self.rows:,} rows, {self.method}, {form}{knots}, ridge {self.ridge:g}",
             f"holds for {sides} up to {self.max_size:,.6g}",
-            f"bps on the average book: {points}",
+            f"bps on the average book{walked}: {points}",
             self.score.describe(),
         ]
 

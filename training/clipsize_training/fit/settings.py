@@ -26,6 +26,11 @@ class Settings:
     sample_rows: int = 200_000
     """About how many rows of one outcome are held in memory."""
 
+    @property
+    def free_form(self) -> bool:
+        """Whether the user has left the curves' form to the data."""
+        return self.basis == "auto" and self.degree is None
+
     def __post_init__(self) -> None:
         lowest = 0 if self.basis == "piecewise" else 1
         if self.degree is not None and not lowest <= self.degree <= MAX_DEGREE:

@@ -80,7 +80,7 @@ def smooth_shapes(settings: Settings, scale: float, level: bool, any_power: bool
     shapes = [
         polynomial(power, scale, max(degree, not level), level) for degree in degrees for power in powers
     ]
-    if any_power and settings.basis == "auto" and settings.degree is None:
+    if any_power and settings.free_form:
         shapes += [polynomial(power, scale, degree, level) for power, degree in OTHER_POWERS]
     return shapes
 

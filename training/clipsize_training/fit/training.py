@@ -125,8 +125,7 @@ class _Course:
             return None
         learned = learn_exit(lesson, self.settings)
         score = learned.finding.score
-        # Where books outlast the horizon, no smooth curve knows the levels as well as the book itself.
-        if score.t_ratio < 0 and self.settings.basis == "auto" and self.settings.degree is None:
+        if score.t_ratio < 0 and self.settings.free_form:
             self.notes.append(
                 f"{without}: on later data that erred by {score.rival_rmse_bps:.3g} bps, and the best "
                 f"curve by {score.rmse_bps:.3g}. --basis or --degree keeps a curve all the same."
