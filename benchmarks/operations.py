@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from math import nan
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -64,8 +65,7 @@ def disturbances(folder: Path, cpus: Cpus) -> Iterator[Figure]:
         def scrape_and_reload(turn: int) -> None:
             Path(shutil.copyfile(versions[turn % 2], live.with_name("draft"))).replace(live)
             if turn % 4 == 0:
-                with urlopen(f"{server.url}/metrics") as reply:
-                    reply.read()
+                _scrape(server)
             time.sleep(0.25)
 
         quiet, busy = [], []
@@ -97,16 +97,22 @@ def many_models(folder: Path, cpus: Cpus) -> Iterator[Figure]:
         Traffic(server.url, encoded(varied_requests("M0"))) as traffic,
     ):
         yield Figure("Start with 1,000 models, s", server.ready_s)
-        quiet, start = traffic.run(1, RATE), time.perf_counter()
-        for path in paths:
-            path.touch()
-        runs = []
-        while b'{kind="model",outcome="ok"} 1000.0' not in urlopen(f"{server.url}/metrics").read():
-            runs.append(traffic.run(0.25, RATE))
-            assert len(runs) < 200
-        p99_ms = 1e3 * quantile([latency for run in runs for latency in run.latencies_s], 0.99)
-        detail = f"p99 meanwhile {p99_ms:.2f} ms, and before {_p99_ms(quiet):.2f} ms"
-        yield Figure("Reloading all 1,000, s", time.perf_counter() - start, at_most=2, detail=detail)
+        quiet_ms = _p99_ms(traffic.run(1, RATE))
+        for count, reloads in ((1, 1), (1000, 1001)):
+            start, latencies_s = time.perf_counter(), []
+            for path in paths[:count]:
+                path.touch()
+            while b'{kind="model",outcome="ok"} %d.0' % reloads not in _scrape(server):
+                latencies_s += _answered(traffic.run(0.25, RATE))
+                assert time.perf_counter() - start < 60
+            took_s, busy_ms = time.perf_counter() - start, 1e3 * quantile(latencies_s or [nan], 0.99)
+            detail = f"p99 meanwhile {busy_ms:.2f} ms, and before {quiet_ms:.2f} ms"
+            yield Figure(f"Reloading {count:,} of 1,000 models, s", took_s, at_most=2, detail=detail)
+
+
+def _scrape(server: Server) -> bytes:
+    with urlopen(f"{server.url}/metrics") as reply:
+        return bytes(reply.read())
 
 
 def _portfolio(count: int) -> list[Any]:

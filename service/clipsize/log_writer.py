@@ -22,7 +22,7 @@ from clipsize.answers import Answer
 from clipsize.decision_log import FILE_PATTERN, HEADER_LINE, Budgeted, Logged, kept_models
 from clipsize.exploration import Distribution
 from clipsize.instruments import Instrument
-from clipsize.model import BOOK_MODEL
+from clipsize.model import BOOK_MODEL, Model
 from clipsize.sizer import Sizer
 
 FLUSH_S = 0.25
@@ -63,7 +63,8 @@ class LogWriter:
         self._queue: deque[_Entry] = deque()
         # Each of these has one thread that adds to it, so neither needs a lock.
         self._queued_bytes, self._allowed_bytes = 0, MAX_QUEUED_BYTES
-        self._kept_labels = {BOOK_MODEL}
+        self._labels = {BOOK_MODEL}
+        self._to_keep: dict[str, Model] = {}
         self._file: FileIO | None = None
         self._files, self._opened_s = 0, 0.0
         self._failing = False
@@ -86,19 +87,9 @@ class LogWriter:
         reply = _encode(answer)
         self._queued_bytes = queued = self._queued_bytes + len(body)
         if queued < self._allowed_bytes:
-            self._queue.append(
-                _Entry(
-                    decision_id,
-                    time.time(),
-                    sizer,
-                    symbol,
-                    answer.model,
-                    body,
-                    reply,
-                    size_factor,
-                    allocation,
-                )
-            )
+            now_s, label = time.time(), answer.model
+            entry = _Entry(decision_id, now_s, sizer, symbol, label, body, reply, size_factor, allocation)
+            self._queue.append(entry)
         else:
             self._queued_bytes -= len(body)
             self._drop(1, "the disk does not keep up")
@@ -115,7 +106,9 @@ class LogWriter:
     def _keep_writing(self) -> None:
         while not self._closed.wait(FLUSH_S):
             self._flush()
+            self._keep_models(FLUSH_S)
         self._flush()
+        self._keep_models(float("inf"))
         self._close_file()
 
     def _flush(self) -> None:
@@ -153,8 +146,9 @@ class LogWriter:
     def _lines(self, entries: list[_Entry]) -> bytes:
         records, instrument, rules = [], None, None
         for entry in entries:
-            if entry.label not in self._kept_labels:
-                self._keep_model(entry.label, entry.sizer)
+            if (label := entry.label) not in self._labels:
+                self._labels.add(label)
+                self._to_keep[label] = entry.sizer.models[label.rpartition("@")[0]].model
             instruments = entry.sizer.instruments
             if (own := instruments.symbols.get(entry.symbol, instruments.defaults)) is not instrument:
                 instrument, rules = own, _rules(own)
@@ -164,11 +158,16 @@ class LogWriter:
             records.append(Logged(entry.id, entry.time_s * 1000, *parts))
         return _ENCODER.encode_lines(records)
 
-    def _keep_model(self, label: str, sizer: Sizer) -> None:
-        model, folder = sizer.models[label.rpartition("@")[0]].model, kept_models(self._folder, label)
-        if not model_file.model_path(folder, model.name).exists():
-            model_file.save(model, folder)
-        self._kept_labels.add(label)
+    def _keep_models(self, limit_s: float) -> None:
+        """A few at a time, so that decisions never wait for a thousand copies. A failure is tried again."""
+        until_s = time.monotonic() + limit_s
+        with suppress(OSError):
+            while self._to_keep and time.monotonic() < until_s:
+                label, model = next(iter(self._to_keep.items()))
+                folder = kept_models(self._folder, label)
+                if not model_file.model_path(folder, model.name).exists():
+                    model_file.save(model, folder)
+                del self._to_keep[label]
 
     def _current_file(self) -> FileIO:
         if file := self._file:
@@ -176,7 +175,7 @@ class LogWriter:
             if fresh and status.st_size < ROTATE_BYTES and status.st_nlink:
                 return file
             self._close_file()
-        self._kept_labels = {BOOK_MODEL}  # the folder may have been emptied
+        self._labels = {BOOK_MODEL}  # the folder may have been emptied
         self._folder.mkdir(parents=True, exist_ok=True)
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         path = self._folder / FILE_PATTERN.replace("*", f"{now}-{self._name}-{self._files:06}")

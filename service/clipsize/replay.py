@@ -67,7 +67,8 @@ class Replayer:
         request, label, rules = parse_size(bytes(logged.request)), logged.answer.model, logged.instrument
         request.age_ms, request.model = 0.0, request.model or request.symbol
         if model is None and label not in self._by_label:
-            self._by_label[label] = Served(model_file.load(self._log.model_path(label)))
+            self._by_label[label] = kept = Served(model_file.load(self._log.model_path(label)))
+            kept.label = label  # a later version may take digests otherwise
         if (key := tuple(rules.items())) not in self._instruments:
             self._instruments[key] = msgspec.convert(rules, Instrument)
         self._sizer.models[request.model] = model or self._by_label[label]

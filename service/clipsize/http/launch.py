@@ -4,6 +4,7 @@ import ipaddress
 import json
 import logging
 import os
+import signal
 import socket
 import tempfile
 from pathlib import Path
@@ -31,6 +32,7 @@ def launch(settings: Settings) -> None:
         tempfile.TemporaryFile(dir=settings.log).close()
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # until the supervisor has something to drain
     start_logging()
     _LOG.info(f"Starting on {url}, with workers: {settings.workers}.")
 

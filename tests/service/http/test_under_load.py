@@ -1,10 +1,13 @@
 """Real processes under traffic, with the answers checked."""
 
 import json
+import os
+import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import Timer
 
 import httpx
 import numpy as np
@@ -60,6 +63,20 @@ def test_swaps_and_a_stop_lose_no_request(tmp_path, workers):
     answers = [json.loads(body) for run in runs for body in run.answers if body]
     assert all(answer == expected[answer["model"]][answer["request_id"]] for answer in answers)
     assert {answer["model"] for answer in answers} == sizers.keys()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_stop_under_full_load_cuts_off_no_request(workers):
+    requests = varied_requests("book", 100)
+    with (
+        serving("--workers", workers, "--grace-s", 0.5) as server,
+        Traffic(server.url, encoded(requests)) as traffic,
+    ):
+        Timer(0.5, os.killpg, (server.process.pid, signal.SIGINT)).start()
+        run = traffic.run(2)
+        assert server.process.wait(20) == 0
+        assert "Traceback" not in server.output()
+    assert faults(requests, run).keys() == {"no connection"}
 
 
 def test_at_twice_its_capacity_it_refuses_quickly_and_recovers(site):
