@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clipsize.answers import Allocation, Answer
-from clipsize.arrays import Ints
+from clipsize.arrays import Floats, Ints
 from clipsize.errors import ClipsizeError
 from clipsize.frontier import SHORTFALL, improve
 from clipsize.kernel.book import ROUNDING
@@ -29,7 +29,7 @@ def allocate(
         return Allocation([], 0.0, 0.0, 0.0, 0.0)
     runs, starts = _options([question for _, question in asked])
     # An allocation that costs the budget exactly must not be lost to rounding.
-    picks, bound, price = _choose(runs, starts, budget * (1 + ROUNDING))
+    picks, bound, price = _choose(runs, starts, budget * (1 + 4 * ROUNDING))
 
     chosen = runs[picks["run"]]
     sizes = (np.abs(chosen["lots"]) + picks["extra"]) * chosen["units"] / np.maximum(chosen["divisor"], 1)
@@ -63,12 +63,19 @@ def _options(questions: Sequence[Question]) -> tuple[Any, Any]:
 
 def _choose(runs: Any, starts: Ints, budget: float) -> tuple[Any, float, float]:
     """A PICK for each instrument, a bound on the optimum, and the price of budget."""
-    count = len(starts) - 1
-    picks, *scratch = np.zeros((4, count), PICK)
-    search = Search(runs, starts, budget, np.full(count, -1.0), np.full(count, np.inf), *scratch)
-    bound, price = _SOLVE.call(search, np.empty(MAX_DEPTH, BRANCH), picks)
+
+    def branch_and_bound(above: Floats, within: Floats) -> tuple[Any, float, float]:
+        picks, *scratch = np.zeros((4, len(above)), PICK)
+        search = Search(runs, starts, budget, above, within, *scratch)
+        return picks, *_SOLVE.call(search, np.empty(MAX_DEPTH, BRANCH), picks)
+
+    picks, bound, price = branch_and_bound(np.full(len(starts) - 1, -1.0), np.full(len(starts) - 1, np.inf))
     if bound > picks["profit"].sum() * (1 + SHORTFALL):
         bound = min(bound, improve(runs, starts, budget, price, picks))
+        # A coarse frontier still knows whom to fund; their sizes are then easy to settle.
+        funded = picks["cost"] > 0
+        settled = branch_and_bound(np.where(funded, 0.0, -1.0), np.where(funded, np.inf, 0.0))[0]
+        picks = max(picks, settled, key=lambda chosen: float(chosen["profit"].sum()))
     return picks, bound, price
 
 

@@ -25,18 +25,23 @@ def both_sides(bids: ArrayLike, asks: ArrayLike) -> tuple[Floats, Floats]:
 
 def per_row(name: str, values: ArrayLike, rows: int) -> Floats:
     try:
-        return floats(np.broadcast_to(np.asarray(values, np.float64), rows))
-    except (ValueError, TypeError):
+        return floats(np.broadcast_to(_unmasked(values), rows))
+    except (ValueError, TypeError, OverflowError):
         raise ClipsizeError(f"{name} must be one number, or one for each of the {rows} books.") from None
 
 
 def _levels(name: str, values: ArrayLike) -> Floats:
     try:
-        levels = floats(values)
-    except (ValueError, TypeError) as error:
+        levels = floats(_unmasked(values))
+    except (ValueError, TypeError, OverflowError) as error:
         raise ClipsizeError(f"{name} must be an array of numbers: {error}") from None
     if levels.ndim != 3 or levels.shape[2] != 2:
         raise ClipsizeError(
             f"{name} has shape {levels.shape}. It must be (books, levels, 2): price and size."
         )
     return levels
+
+
+def _unmasked(values: ArrayLike) -> Floats:
+    """A masked value is missing, whatever number lies under the mask."""
+    return np.ma.asarray(values, np.float64).filled(np.nan)

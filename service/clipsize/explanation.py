@@ -131,7 +131,8 @@ class _WhatIf:
             decision = self.decide(point)
             return upward * (self.side * decision.side * decision.size - target) >= 0
 
-        return least_change(inputs, progress, reached, bool(self.served.network))
+        point = least_change(inputs, progress, reached, bool(self.served.network))
+        return None if point and self.decide(point).side == -self.side else point
 
     def _inputs(self, raw: Floats) -> list[Input]:
         model, request, scaling = self.served.model, self.request, self.served.model.scaling

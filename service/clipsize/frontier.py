@@ -15,8 +15,8 @@ from clipsize.kernel.knapsack import PICK
 
 SHORTFALL = 6e-4
 """How far below the optimum over straight runs an allocation may be. The runs' own error comes on top."""
-MAX_PAIRS = 5e9
-"""Orders × frontier, at the very worst. Beyond it the frontier is kept coarser, and the bound says so."""
+MAX_ORDERS, MAX_PAIRS = 40_000, 20_000_000
+"""Orders, and orders × frontier. Beyond them the grain grows coarser, and the bound says so."""
 
 
 def improve(runs: Any, starts: Ints, budget: float, price: float, picks: Any) -> float:
@@ -24,6 +24,9 @@ def improve(runs: Any, starts: Ints, budget: float, price: float, picks: Any) ->
     item = np.repeat(np.arange(len(picks)), np.diff(starts))
     worth, slope = runs["profit"] - price * runs["cost"], runs["lot_profit"] - price * runs["lot_cost"]
     tops = np.maximum.reduceat(worth + runs["extra"] * np.maximum(slope, 0), starts[:-1])
+    # Rounding loses nothing on an instrument that gets no order, and only so many can get one.
+    least = np.minimum.reduceat(np.where(runs["lots"] != 0, runs["cost"], np.inf), starts[:-1])
+    funded = max(int(np.searchsorted(np.sort(least).cumsum(), budget, "right")), 1)
     relaxed = float(tops.sum() + price * budget)
     # A first pass, coarse and over orders of little regret, often finds an allocation that is good enough.
     for share, coarseness in ((1 / 16, 16), (1, 1)):
@@ -32,9 +35,11 @@ def improve(runs: Any, starts: Ints, budget: float, price: float, picks: Any) ->
         if spare <= 0:
             return relaxed
         allowance = coarseness * SHORTFALL / 2 * (known or relaxed)
-        orders, grain, skipped = _orders(runs, item, tops[item] - worth, slope, share * spare, allowance)
+        orders, grain, skipped = _orders(
+            runs, item, tops[item] - worth, slope, share * spare, allowance, funded
+        )
         ends = np.searchsorted(item[orders["run"]], np.arange(len(picks) + 1))
-        chosen, lost = _best(orders, ends, tops, budget, price, spare + skipped, grain)
+        chosen, lost = _best(orders, ends, tops, budget, price, spare + skipped, grain, funded)
         found = -np.inf if chosen is None else float(orders["profit"][chosen].sum())
         if found > known:
             picks[:] = orders[chosen]
@@ -42,7 +47,7 @@ def improve(runs: Any, starts: Ints, budget: float, price: float, picks: Any) ->
 
 
 def _orders(
-    runs: Any, item: Ints, regret: Floats, slope: Floats, spare: float, allowance: float
+    runs: Any, item: Ints, regret: Floats, slope: Floats, spare: float, allowance: float, funded: int
 ) -> tuple[Any, float, float]:
     """The PICKs with a regret within `spare`, the grain of profit that thins them, and what that may lose."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -51,9 +56,9 @@ def _orders(
     most = np.where(slope < 0, np.minimum(np.floor(edge), runs["extra"]), runs["extra"])
     kept = np.flatnonzero((fewest <= most) & ((slope > 0) | (regret <= spare)))
     fewest, further, lot_profit = fewest[kept], (most - fewest)[kept], np.abs(runs["lot_profit"][kept])
-    grain = allowance / max(np.count_nonzero(np.bincount(item[kept], further + 1) > 1), 1)
-    span = float(further @ lot_profit)
-    while min(span / grain, float(further.sum())) * min(span, allowance / SHORTFALL) / grain > MAX_PAIRS:
+    unsettled = np.count_nonzero(np.bincount(item[kept], further + 1) > 1)
+    grain = allowance / np.clip(unsettled, 1, funded)
+    while np.minimum(further * lot_profit / grain, further).sum() > MAX_ORDERS:
         grain *= 2
 
     strides = np.floor(grain / lot_profit.clip(1e-18 * grain)).clip(1)
@@ -66,11 +71,18 @@ def _orders(
     orders["profit"] = runs["profit"][run] + extra * runs["lot_profit"][run]
     skipped = np.zeros(item[-1] + 1)
     np.maximum.at(skipped, item[kept], np.minimum(strides - 1, further) * lot_profit)
-    return orders, grain, float(skipped.sum())
+    return orders, grain, float(np.sort(skipped)[-funded:].sum())
 
 
 def _best(
-    orders: Any, ends: Ints, tops: Floats, budget: float, price: float, spare: float, grain: float
+    orders: Any,
+    ends: Ints,
+    tops: Floats,
+    budget: float,
+    price: float,
+    spare: float,
+    grain: float,
+    funded: int,
 ) -> tuple[Ints | None, float]:
     """The index of each instrument's order, and the profit that thinning the frontier may have lost."""
     costs, profits, chosen = orders["cost"].copy(), orders["profit"].copy(), ends[:-1].copy()
@@ -78,6 +90,7 @@ def _best(
     cost, profit = costs[chosen[settled]].sum(keepdims=True), profits[chosen[settled]].sum(keepdims=True)
     cheapest, dearest = np.minimum.reduceat(costs, chosen), np.maximum.reduceat(costs, chosen)
     floor, lost, trail = tops[settled].sum() - spare, 0.0, []
+    widest = max(MAX_PAIRS // len(orders), 64)
     least, greatest = cheapest[~settled].sum(), dearest[~settled].sum()
     for item in np.flatnonzero(~settled)[np.argsort((cheapest - dearest)[~settled])].tolist():
         own, width = slice(ends[item], ends[item + 1]), len(cost)
@@ -90,8 +103,11 @@ def _best(
             return None, lost
         alive = alive[np.argsort(cost[alive], kind="stable")]
         record = np.maximum.accumulate(profit[alive])
-        firsts = np.flatnonzero(np.diff(np.floor(record / grain), prepend=-np.inf))
-        lost += float((np.maximum.reduceat(record, firsts) - record[firsts]).max())
+        while len(firsts := np.flatnonzero(np.diff(record // grain, prepend=-np.inf))) > widest:
+            grain *= 2
+        lost = min(
+            lost + float((np.maximum.reduceat(record, firsts) - record[firsts]).max()), (funded + 1) * grain
+        )
         cost, profit = cost[alive[firsts]], profit[alive[firsts]]
         trail.append((item, alive[firsts], width))
     if cost[-1] > budget:

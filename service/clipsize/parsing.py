@@ -39,7 +39,7 @@ class Parser(Generic[Request]):
                 return self._decode(body)
             try:
                 return msgspec.convert(body, self._kind, strict=False)
-            except msgspec.ValidationError:
+            except (msgspec.ValidationError, IndexError):  # either may mean no more than NumPy values
                 body = msgspec.to_builtins(body, enc_hook=plain)
                 return msgspec.convert(body, self._kind, strict=False)
         except msgspec.ValidationError as error:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 MAX_LEVELS = 10_000
 MAX_REQUESTS = 10_000
 MAX_CURVE_SIZES = 1_000
+MAX_BPS = 1e6
 DEFAULT_MAX_AGE_MS = 5_000.0
 
 # Bounds also keep out NaN and infinity, which a decimal string or a Python float could bring.
@@ -14,8 +15,8 @@ Number = Annotated[float, Meta(ge=-1e24, le=1e24)]
 Amount = Annotated[float, Meta(ge=0, le=1e24)]
 Cap = Annotated[float, Meta(ge=0, le=1.7976931348623157e308)]
 Step = Annotated[float, Meta(ge=1e-18, le=1e18)]
-Bps = Annotated[float, Meta(ge=-1e6, le=1e6)]
-CostBps = Annotated[float, Meta(ge=0, le=1e6)]
+Bps = Annotated[float, Meta(ge=-MAX_BPS, le=MAX_BPS)]
+CostBps = Annotated[float, Meta(ge=0, le=MAX_BPS)]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 
 

@@ -71,7 +71,8 @@ class Learned:
         return all(size <= c.max_size and ("buy" if side > 0 else "sell") in c.sides for c in curves)
 
     def drift(self):
-        drift, x = self.model.drift, self.x[1]
+        drift, x = self.model.drift, self.x[1].copy()
+        x[1:-1] *= self.familiar
         mean = drift.coefficients @ x
         return drift.weight * mean**3 / (mean**2 + x @ drift.covariance @ x)
 

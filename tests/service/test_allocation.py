@@ -112,6 +112,22 @@ def test_closing_uses_no_budget():
 
 def test_a_budget_can_be_spent_to_the_cent():
     assert Sizer().allocate({"budget": 10_001, "requests": [EXAMPLE]}).answers[0].size == "100"
+    flip = {"book": {"bids": [[100, 50]], "asks": [[100, 50]]}, "lot_size": 0.1, "position": -10.2}
+    assert Sizer().allocate({"budget": 10, "requests": [EXAMPLE | flip]}).answers[0].size == "10.3"
+
+
+def test_many_equal_instruments_with_large_minimums_share_evenly():
+    rules = {"fee_bps": 0, "forecast_bps": 50, "lot_size": 0.001, "min_notional": 4e4, "max_size": 5000}
+    rules |= {
+        "book": {"bids": [[100, 1e4]], "asks": [[100, 1e4]]},
+        "risk_aversion": 1e-4,
+        "volatility_bps": 100,
+    }
+    result = Sizer().allocate(
+        {"budget": 254_321, "requests": [EXAMPLE | rules | {"symbol": f"S{i}"} for i in range(40)]}
+    )
+    best = 254_321 * 50e-4 - 6 * 1e-4 / 2 * 1e-4 * (254_321 / 6) ** 2  # six minimums fit
+    assert best * 0.999 <= result.expected_profit <= best <= result.expected_profit + result.gap
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -102,6 +103,12 @@ def test_a_tiny_order_in_a_huge_level_pays_the_whole_spread():
     assert sizer.curve(EXAMPLE | tiny | {"sizes": [0]}).buy.entry_bps == [pytest.approx(10)]
 
 
+def test_closing_in_a_deep_book_leaves_no_dust():
+    book = {"bids": [[0.1, 5e7]], "asks": [[0.1, 5e7]]}
+    rules = {"lot_size": 1e-8, "max_size": None, "max_notional": 1e9, "reduce_only": True}
+    assert size(book=book, position=12.12345678, forecast_bps=-25, **rules).size == "12.12345678"
+
+
 def test_more_lots_than_a_float_can_count():
     book = {"bids": [[9.999e-9, 3e17]], "asks": [[1.0001e-8, 3e17]]}
     answer = size(book=book, lot_size=1e-8, max_size=2.5e17)
@@ -159,6 +166,17 @@ class TestEvidence:
 
     def test_it_does_not_buy_more_than_vanishing_bids_could_take_back(self):
         assert float(self.size(book=self.book | {"bids": [[99.98, 2]]}).size) <= 2
+
+    def test_a_broken_book_is_no_forecast(self):
+        on_imbalance = np.where(np.array(self.model.features) == "imbalance_all", 50.0, 0.0)
+        keen = Sizer(models=[replace(self.model, drift=replace(self.model.drift, coefficients=on_imbalance))])
+        heavy = [[price, 25] for price, _ in self.book["bids"]]
+        whole, cut = (
+            self.request | {"forecast_bps": None, "book": self.book | {"bids": b}}
+            for b in (heavy, [[99.98, 500]])
+        )
+        assert keen.size(whole).side == "buy"
+        assert (keen.size(cut).side, keen.size(cut).outside_range) == ("none", True)
 
     def test_it_does_not_add_to_a_position_beyond_its_evidence(self):
         answer = self.size(position=66, forecast_bps=500)

@@ -53,7 +53,18 @@ def test_a_refusal_names_the_field_and_the_value(body, message):
 def test_python_numbers_of_any_kind_are_taken():
     book = {side: np.array(levels) for side, levels in BOOK.items()}
     odd = {"book": book, "fee_bps": Decimal(4), "forecast_bps": np.float32(25), "position": np.int64(0)}
-    assert Sizer().size(EXAMPLE | odd) == Sizer().size(EXAMPLE)
+    rows = {"book": {side: list(levels) for side, levels in book.items()}}
+    assert Sizer().size(EXAMPLE | odd) == Sizer().size(EXAMPLE | rows) == Sizer().size(EXAMPLE)
+
+
+def test_arrays_refuse_the_forecasts_that_a_request_would():
+    rules = {name: EXAMPLE[name] for name in ("symbol", "model", "fee_bps", "lot_size", "max_size")}
+    forecasts = np.ma.array([25, 25, 1e9], mask=[False, True, False])
+    assert Sizer().size_many(rules, [BOOK["bids"]] * 3, [BOOK["asks"]] * 3, forecasts)["size"].tolist() == [
+        300,
+        0,
+        0,
+    ]
 
 
 def test_a_timestamp_gives_the_age():

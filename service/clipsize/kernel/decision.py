@@ -71,15 +71,20 @@ def order(plan: Plan, reading: Reading, trade: Trade, size: float, limit: int, b
         expected,
         limit,
         reading.forecast_bps,
-        any_outside(reading.raw, plan.scaling),
+        _outside(plan, reading),
         best_size,
         expected if size == best_size else profit(trade, best_size),
     )
 
 
 @lean
+def _outside(plan: Plan, reading: Reading) -> bool:
+    return not reading.familiar or any_outside(reading.raw, plan.scaling)
+
+
+@lean
 def no_order(plan: Plan, reading: Reading, limit: int) -> Decision:
-    outside = any_outside(reading.raw, plan.scaling)
+    outside = _outside(plan, reading)
     return Decision(0, 0, 0.0, np.nan, np.nan, 0.0, 0.0, limit, reading.forecast_bps, outside, 0.0, 0.0)
 
 

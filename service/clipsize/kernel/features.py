@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from clipsize.arrays import Floats
-from clipsize.kernel.book import Ladder, average_walk
+from clipsize.kernel.book import LARGEST, Ladder, average_walk
 from clipsize.kernel.jit import lean
 from clipsize.model import BOOK_FEATURES
 
@@ -109,5 +107,5 @@ def worse_than_trained(raw: Floats, scaling: Floats) -> bool:
 def all_finite(values: Floats) -> bool:
     finite = True
     for value in values:
-        finite &= np.isfinite(value)
+        finite &= abs(value) <= LARGEST
     return finite

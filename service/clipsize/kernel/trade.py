@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clipsize.arrays import Floats
-from clipsize.kernel.book import BPS, LARGEST, Ladder, ladders, level_at, walk
+from clipsize.kernel.book import BPS, ROUNDING, Ladder, ladders, level_at, walk
 from clipsize.kernel.curves import (
     CURVE,
     contract,
@@ -29,11 +29,12 @@ from clipsize.kernel.curves import (
     rising_total,
     value,
 )
-from clipsize.kernel.features import all_finite, measure, standardise, worse_than_trained
+from clipsize.kernel.features import SIGNALS, all_finite, measure, standardise, worse_than_trained
 from clipsize.kernel.jit import Record, inline, inner, lean
 from clipsize.kernel.lots import Step, step_for
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
 from clipsize.kernel.terms import Fault, Terms
+from clipsize.request import MAX_BPS
 
 SIGNIFICANCE = 1.96
 """An adverse effect counts only beyond this many standard errors."""
@@ -83,19 +84,24 @@ def read(
         error = Fault.empty_book if mid == 0 else Fault.invalid_level
     elif bids[0].price > asks[0].price:
         error = Fault.crossed_book
-    elif not (abs(forecast_bps) <= LARGEST and all_finite(signals)):
+    elif not (abs(forecast_bps) <= MAX_BPS and all_finite(signals)):
         error = Fault.not_finite
     else:
         measure(bids, asks, plan.levels, plan.depth, signals, raw)
         familiar = min(len(bids), len(asks)) >= plan.levels and not worse_than_trained(raw, plan.scaling)
         if use_drift:
-            standardise(raw, 1.0, plan.scaling, x)
-            forecast_bps = _shrunk_drift(plan, x, forecast_bps)
+            forecast_bps = _drift(plan, raw, x, forecast_bps, familiar)
     return Reading(error.value, bids, asks, mid, raw, x, curves, forecast_bps, familiar)
 
 
 @lean
-def _shrunk_drift(plan: Plan, x: Floats, network_bps: float) -> float:
+def _drift(plan: Plan, raw: Floats, x: Floats, network_bps: float, familiar: bool) -> float:
+    """Shrunk by its uncertainty. A book worse than any trained on foretells nothing; its signals still do."""
+    standardise(raw, 1.0, plan.scaling, x)
+    if not familiar:
+        network_bps = 0.0
+        for feature in range(1, SIGNALS):
+            x[feature] = 0.0
     drift = dot(plan.drift[0], x) + network_bps
     if plan.drift_weight == 0 or drift * drift == 0:
         return 0.0
@@ -106,8 +112,10 @@ def _shrunk_drift(plan: Plan, x: Floats, network_bps: float) -> float:
 def set_up(plan: Plan, reading: Reading, terms: Terms, side: float, position: float) -> Trade:
     taken, opposite = (reading.asks, reading.bids) if side > 0 else (reading.bids, reading.asks)
     _contract_curves(plan, reading, terms, side, side * position < 0)
-    step = step_for(terms.lot_units, terms.lot_divisor, min(terms.max_size, taken[len(taken) - 1].depth))
     unit = terms.contract_size * (1.0 if terms.inverse else reading.mid)
+    room = (0.0 if terms.reduce_only else terms.max_position) + abs(position)
+    largest = min(terms.max_size, terms.max_notional / unit, room, taken[len(taken) - 1].depth)
+    step = step_for(terms.lot_units, terms.lot_divisor, largest)
     return Trade(
         side,
         taken,
@@ -229,4 +237,5 @@ def unit_at(trade: Trade, price: float) -> float:
 @lean
 def budget_used(trade: Trade, size: float) -> float:
     """The notional of the part that opens or adds, at the higher of mid and limit price."""
-    return (size - closed(trade, size)) * unit_at(trade, max(trade.mid, limit_price(trade, size)))
+    opening = max(size - closed(trade, size) * (1 + ROUNDING), 0.0)  # 10.3 − 10.2 is a hair over 0.1
+    return opening * unit_at(trade, max(trade.mid, limit_price(trade, size)))
