@@ -6,7 +6,7 @@ Latency is on one connection, and throughput on 16, each sending again as soon a
 
 import random
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -64,13 +64,14 @@ def figures() -> Iterator[Figure]:
     with apart() as cpus, ExitStack() as stack:
         urls = {name: stack.enter_context(server).url for name, server in servers(cpus).items()}
         single, many = (shuffled_slices(urls, encoded(requests), count) for count in (1, CONNECTIONS))
+    wrong: Counter[str] = Counter()
     for name in urls:
         for run in single[name] + many[name]:
-            wrong = (
-                set(run.statuses) - {200} if name in (EMPTY, IDLE_MOSEC) else faults(requests, run, expected)
-            )
-            if wrong:
-                raise RuntimeError(f"{name} gave wrong answers: {wrong}")
+            found = faults(requests, run, expected)
+            if name in (EMPTY, IDLE_MOSEC):
+                del found["not an answer"]
+            wrong.update({f"{name}: {fault}": count for fault, count in found.items()})
+    yield Figure("answers missing, invalid or at odds with Sizer's", wrong.total(), None, 0, "; ".join(wrong))
 
     def latencies(share: float) -> Timings:
         return Timings({name: [quantile(run.latencies_s, share) for run in single[name]] for name in urls})

@@ -94,6 +94,8 @@ class Job:
     def unwind(self, x: Floats, ladder: Ladder, sizes: Floats, trusted: float, fee_bps: float) -> Floats:
         exit_bps = polynomial(self.exit.coefficients @ x, self.exit, np.minimum(sizes, self.exit.max_size))
         cost = sizes * np.maximum(exit_bps, 0)
+        if self.exit.walk_share:
+            cost += self.exit.walk_share * ladder.walk(sizes)
         if sizes[-1] > trusted:
             cost = np.where(sizes > trusted, np.maximum(cost, ladder.walk(sizes)), cost)
         return np.maximum.accumulate(cost + sizes * fee_bps)
