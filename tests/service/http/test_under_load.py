@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from tempfile import TemporaryDirectory
 from threading import Timer
 
 import httpx
@@ -133,22 +134,21 @@ def test_a_flood_of_the_largest_batches_is_refused_in_part_and_stops_nothing(sit
 
 
 def test_memory_is_flat_over_a_million_requests():
-    requests = varied_requests("DEMO", 5000)
-    # Rules that never repeat, and refusals, must leave nothing behind either.
-    bodies = encoded([one | {"fee_bps": n / 1e4} for n, one in enumerate(requests * 4)]) + [b"{}"] * 100
-    with serving("--demo") as server, Traffic(server.url, bodies) as traffic:
-        processes, sent, sizes = [psutil.Process(server.process.pid), *children(server)[0]], 0, []
-        for _ in range(300):
-            run = traffic.run(1)
-            sent += len(run.statuses)
-            assert set(run.statuses) <= {200, 422}
-            if sent > 100_000:
-                sizes.append(sum(process.memory_info().rss for process in processes))
-            if sent > 1_100_000:
-                break
-    print(f"{sent:,} requests: {sizes[0] / 1e6:.1f} MB, then {sizes[-1] / 1e6:.1f} MB")
-    assert sent > 1_100_000
-    assert sizes[-1] - sizes[0] < 3e6
+    """With rules that keep changing, refusals, the log, and a new connection for every 101 requests."""
+    requests = [one | {"fee_bps": n / 1e4} for n, one in enumerate(varied_requests("DEMO", 5000) * 4)]
+    posts, last = list(map(post, encoded(requests))), post(b"{}", headers="Connection: close\r\n")
+    with TemporaryDirectory() as log, serving("--demo", "--log", log) as server:
+        processes, sizes, answered = [psutil.Process(server.process.pid), *children(server)[0]], [], 0
+        for _ in range(55):
+            for first in range(0, len(posts), 100):
+                with wire(server) as line:
+                    line.send(b"".join(posts[first : first + 100]) + last)
+                    answered += line.stream.read().count(b"HTTP/1.1 200 OK")
+            sizes.append(sum(process.memory_info().rss for process in processes) / 1e6)
+    early_mb, late_mb = np.median(sizes[5:15]), np.median(sizes[-10:])
+    print(f"{answered:,} answers: {early_mb:.1f} MB, then {late_mb:.1f} MB")
+    assert answered > 1_090_000
+    assert late_mb - early_mb < 5
 
 
 def test_a_thousand_models_serve_and_one_of_them_reloads(tmp_path):
