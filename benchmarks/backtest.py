@@ -64,13 +64,10 @@ def _compared(cell: Cell, draws: list[Backtest]) -> Iterator[Figure]:
     strategies = [score.strategy for score in draws[0].strategies[1:]]
     share = {each: sum(draw[each].profit for draw in draws) / hindsight for each in strategies}
     regrets = [draw["ours"].regret / draw["book"].regret for draw in draws]
-    yield Figure(
-        f"{name}: profit ÷ the fixed size's",
-        share["ours"] / share["fixed"],
-        at_least=2 if cell.targets else None,
-        detail="shares of hindsight: "
-        + ", ".join(f"{TITLES[each]} {share[each]:.2f}" for each in strategies),
-    )
+    shares = ", ".join(f"{TITLES[each]} {share[each]:.2f}" for each in strategies[:-1])
+    yield Figure(f"{name}: share of the hindsight profit", share["ours"], detail=shares)
+    if cell.targets:
+        yield Figure(f"{name}: profit ÷ the fixed size's", share["ours"] / share["fixed"], at_least=2)
     yield Figure(
         f"{name}: regret ÷ the book model's",
         (1 - share["ours"]) / (1 - share["book"]),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.resources import files
+from textwrap import fill
 
 import jinja2
 import polars as pl
@@ -116,6 +117,7 @@ def _validation(findings: Findings) -> Iterator[dict[str, str]]:
 
     for name, curve in findings.curves.items():
         form = f"{curve.method}, {curve.basis.name} {curve.basis.degree}"
+        form += f", {curve.walk_share:.0%} walked" * bool(curve.walk_share)
         yield row(name, curve.rows, form, f"up to {amount(curve.max_size)}", curve.score)
     if drift := findings.drift:
         yield row("drift", drift.rows, drift.form, "used" if drift.skilled else "not used", drift.score)
@@ -124,6 +126,8 @@ def _validation(findings: Findings) -> Iterator[dict[str, str]]:
 def _draw_importance(review: Review, outcome: str, figure: Figure) -> None:
     fold = review.folds[0] if review.refitted and review.folds else None
     left, right = figure.subplots(1, 2)
+    for axes in (left, right):
+        axes.locator_params("x", nbins=5)
     problem = outcome_problem(review.model, review.rows, outcome)
     draw_shapley(shapley_importance(problem.predict, problem.features, problem.target, problem.names), left)
     left.set_title(f"{outcome.capitalize()}: Shapley importance")
@@ -140,4 +144,6 @@ def _draw_importance(review: Review, outcome: str, figure: Figure) -> None:
 
 
 def _draw_graph(dataset: Dataset, figure: Figure) -> None:
-    draw_graph(graph(market_series(dataset)), figure.subplots())
+    causes = graph(market_series(dataset))
+    draw_graph(causes, figure.subplots())
+    figure.supxlabel(fill(" ".join(causes.warnings), 150), size=8)
