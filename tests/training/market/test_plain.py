@@ -31,6 +31,12 @@ def continental(text):
     [
         shuffled,
         continental,
+        lambda text: re.sub(r"_(.)", lambda found: found[1].upper(), text),
+        lambda text: (
+            text.replace("time", "timestamp").replace("symbol", "ticker").replace("side", "aggressor")
+        ),
+        lambda text: re.sub(r"2024-03-05T(..):(..):", r"20240305T\1\2", text),
+        lambda text: text.replace("2024-03-05T", "Tue 05 Mar 2024 "),
         lambda text: "\ufeffExport, first try\r\n\r\n" + text.upper().replace("\n", "\r\n\r\n"),
         lambda text: text.replace("buy", "b").replace("sell", "S").replace("_", " "),
         lambda text: (
@@ -86,3 +92,10 @@ def test_what_could_be_misread_is_refused(text, message, tmp_path):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(ClipsizeError, match=f"t.csv.*{message}"):
         read(tmp_path / "t.csv")
+
+
+def test_levels_numbered_from_zero_are_refused(tmp_path):
+    path = tmp_path / "books.csv"
+    path.write_text(f"{BOOK},bid_price_0,bid_size_0,ask_price_0,ask_size_0\n{TIME},ABC,8,1,12,1,9,1,11,1\n")
+    with pytest.raises(ClipsizeError, match="numbered from 0"):
+        order_table([path])

@@ -56,3 +56,23 @@ def test_data_shorter_than_the_horizon_is_refused(table):
         table(books(np.arange(10)), horizon="30s")
     with pytest.raises(ClipsizeError, match="too short"):
         table(books([0]), trades([1]))
+
+
+@pytest.mark.parametrize(
+    ("interval_s", "horizon_s", "erratic"),
+    [(0.1, 1, False), (0.01, 0.1, False), (1, 5, True), (10, 30, True)],
+)
+def test_no_label_crosses_a_hole_of_a_few_horizons(table, shrink, interval_s, horizon_s, erratic):
+    steps = np.random.default_rng(0).exponential(interval_s, 1000) if erratic else np.full(1000, interval_s)
+    steps[500] = 4 * horizon_s
+    shrink()
+    rows, dataset = table(books(steps.cumsum(), mid=np.repeat([100.0, 110.0], 500)), horizon=f"{horizon_s}s")
+    assert set(rows["move_bps"].drop_nulls()) == {0}
+    assert len(dataset.tapes["ABC"].stretches_ns) == 2
+
+
+def test_snapshots_further_apart_than_the_horizon_are_refused(table):
+    snapshots = books(60 * np.arange(200) + np.random.default_rng(0).uniform(0, 0.5, 200))
+    with pytest.raises(ClipsizeError, match=r"its books are (59|60)\S* s apart.*longer --horizon"):
+        table(snapshots, horizon="30s")
+    assert len(table(snapshots, horizon="60s")[1].tapes["ABC"].stretches_ns) == 1

@@ -90,3 +90,10 @@ def test_the_command_writes_the_table_and_never_over_an_input(clipsize, tmp_path
     assert result["rows"] == pl.read_parquet(out).height
     refusal = clipsize("dataset", tmp_path, "--horizon", "5s", "--out", paths[0], fails=True)
     assert "also an input" in refusal.stderr
+
+
+def test_a_side_column_signs_the_sizes(table):
+    sided = OWN.with_columns(pl.col("size").abs(), side=pl.Series(["BUY", "sell", "0", "b"]))
+    assert_frame_equal(table(sided)[0], table(OWN)[0])
+    with pytest.raises(ClipsizeError, match=r"row 2: size is -5\.0, which sells, but its side says buy"):
+        table(OWN.with_columns(side=pl.lit("buy")))

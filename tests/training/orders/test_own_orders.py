@@ -142,3 +142,20 @@ def test_a_real_servers_log_joins(tmp_path, clipsize):
     assert set(rows["size_factor"]) == {0.25, 0.5, 0.75, 1}
     assert set(rows["intended_size"]) == {20, -20}
     assert rows["slippage_bps"].abs().max() < 1e-9
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Decision ID,Time,Price,Size,Fee",
+        "decisionId,timestamp,px,qty,commission",
+        "decision,fill_time,fill_price,fill_size,fees",
+        "id,time,price,quantity,fee",
+        "order_id,datetime,price,amount,fee",
+    ],
+)
+def test_fills_join_under_the_names_that_people_give_their_columns(joined, tmp_path, header):
+    _, expected = joined([decision("a", 10)], [("a", 10.1, 100.01, 5, 0.25)])
+    fills = tmp_path / "fills.csv"
+    fills.write_text(header + "\n" + fills.read_text().partition("\n")[2])
+    assert build([tmp_path])[1].own_orders.equals(expected.own_orders)

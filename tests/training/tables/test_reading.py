@@ -193,3 +193,16 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, block_b
     path.write_bytes(text.getvalue().encode())
     found = pl.concat(read_batches(path, {"name": "text", "x": "number"}, block_bytes=block_bytes))
     assert found.rows() == [(name.strip() or None, x) for name, x in rows]
+
+
+@pytest.mark.parametrize("name", ["*", "^x.*$", ROW])
+def test_a_name_that_would_select_other_columns_is_refused(tmp_path, name):
+    (tmp_path / "table.csv").write_text(f"x,{name}\n1,2\n")
+    with pytest.raises(ClipsizeError, match="Rename it"):
+        read_table(tmp_path / "table.csv")
+
+
+def test_nanoseconds_that_a_data_frame_turned_into_floats_are_times(tmp_path):
+    pl.DataFrame({"time": [1.7e18]}).write_parquet(tmp_path / "table.parquet")
+    times = read_table(tmp_path / "table.parquet", {"time": "time"})["time"]
+    assert times.to_list() == [datetime.fromtimestamp(1.7e9, UTC)]

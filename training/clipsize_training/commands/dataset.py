@@ -27,7 +27,7 @@ def dataset(
     from clipsize_training.workers import open_workers
 
     timing = Timing.parse(horizon, latency)
-    check_output(out, list_files(files))
+    check_output(out, [*files, *list_files(files)])
     with open_workers(cluster) as workers, open_dataset(files, timing, symbol, format_name, workers) as built:
         built.write(out)
     for note in built.notes:

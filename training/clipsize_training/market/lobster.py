@@ -61,7 +61,10 @@ def read(paths: Sequence[Path]) -> Iterator[Chunk]:
         _batches(message_path, MESSAGE_SCHEMA, rows), _batches(book_path, book_schema, rows)
     ):
         if messages is None or books is None or messages.height != books.height:
-            raise ClipsizeError(f"{message_path} and {book_path.name} differ in length: one is cut off.")
+            raise ClipsizeError(
+                f"{message_path} and {book_path.name} differ in length: one is cut off, or has rows that "
+                "are not the whole numbers that LOBSTER writes."
+            )
         seconds = messages["seconds"].to_numpy()
         if not (seconds.min() >= 0 and seconds.max() < 2 * 86_400):
             raise ClipsizeError(f"{message_path}: the first column must be seconds after midnight.")

@@ -61,7 +61,7 @@ def open_dataset(
         tapes = {}
         for recording in recordings.values():
             if recording.books:
-                tapes[recording.symbol], repeats = survey(recording, workers)
+                tapes[recording.symbol], repeats = survey(recording, timing.horizon_ns, workers)
                 recording.counts += repeats
         counts, outcomes = Counts(), None
         if logs:
@@ -110,6 +110,13 @@ def _why_empty(table: OrderTable, tape: Tape | None) -> str:
     cause = "none of its rows is usable"
     if tape is None and table.counts.trades:
         cause = "it has trades but no books. Give its books too"
+    elif tape and len(tape.stretches_ns) > 2 and not np.median(np.diff(tape.stretches_ns)):
+        apart_s = np.median(np.diff(tape.stretches_ns[:, 0])) / 1e9
+        cause = (
+            f"its books are {apart_s:.4g} s apart, so they do not show the market "
+            f"{spell_duration(table.timing.horizon_ns)} after a decision. Books must come at least once a "
+            "horizon, and every 30 minutes: give more frequent ones or a longer --horizon"
+        )
     elif tape and (longest_ns := int(np.diff(tape.stretches_ns).max())) <= table.timing.horizon_ns:
         cause = (
             f"the data is too short. Its books run unbroken for {longest_ns / 1e9:.3g} s, and the horizon "

@@ -1,9 +1,7 @@
 """Telling a gap in the record from a quiet market.
 
 A silence is the time from one book to the next. It is a gap if it is far longer than this symbol's
-silences usually are: over their 99th percentile by a factor of 3 (regular snapshots) to 10 (erratic updates),
-and over twice the length that recurs every five minutes (a market that moves in bursts). Up to 5 s is never
-a gap, and over 30 minutes always is.
+silences usually are, or if it outlasts the horizon and stands out: see `longest_silence_ns`.
 """
 
 from collections.abc import Sequence
@@ -27,6 +25,7 @@ LONGEST_SILENCE_NS = 30 * 60 * 10**9
 RECURRENCE_NS = 5 * 60 * 10**9
 BINS_PER_OCTAVE = 8
 SURVEY_ROWS = 500_000
+Task = tuple[Sequence[Piece], Span]
 
 
 @dataclass(frozen=True)
@@ -35,25 +34,27 @@ class Silences:
 
     first_ns: int
     last_ns: int
+    longest_ns: int
     histogram: Ints
-    long_ns: Ints
-    """(n, 2): start and end of each that could be a gap."""
-    duplicates: int = 0
+    duplicates: int
 
 
-def survey(recording: Recording, workers: Workers) -> tuple[Tape, Counts]:
+def survey(recording: Recording, horizon_ns: int, workers: Workers) -> tuple[Tape, Counts]:
     """The recording's books as a tape, and the correction for rows that several files repeat."""
+    doing = f"Looking for gaps in {recording.symbol}"
     spans = pairwise(cut_times(recording.books, SURVEY_ROWS).tolist())
-    tasks = [([piece for piece in recording.books if piece.meets(span)], span) for span in spans]
+    tasks: list[Task] = [([piece for piece in recording.books if piece.meets(span)], span) for span in spans]
     measure = partial(_silences_in, symbol=recording.symbol, overlap=sources_overlap(recording.books))
-    inside = list(workers.map(measure, tasks, f"Looking for gaps in {recording.symbol}"))
-    everywhere = inside + [_silences(np.array([a.last_ns, b.first_ns])) for a, b in pairwise(inside)]
-    histogram = np.sum([silences.histogram for silences in everywhere], axis=0)
-    first_ns, last_ns = inside[0].first_ns, inside[-1].last_ns
+    inside = list(workers.map(measure, tasks, doing))
+    ends_ns = np.array([(silences.first_ns, silences.last_ns) for silences in inside]).ravel()
+    between_ns = ends_ns[1:-1].reshape(-1, 2)
+    histogram = sum((silences.histogram for silences in inside), _histogram(np.diff(between_ns)))
 
-    long_ns = np.concatenate([silences.long_ns for silences in everywhere])
-    gaps_ns = long_ns[long_ns[:, 1] - long_ns[:, 0] > longest_silence_ns(histogram, last_ns - first_ns)]
-    stretches_ns = np.sort(np.append(gaps_ns, [first_ns, last_ns])).reshape(-1, 2)
+    limit_ns = longest_silence_ns(histogram, int(ends_ns[-1] - ends_ns[0]), horizon_ns)
+    broken = [task for task, silences in zip(tasks, inside, strict=True) if silences.longest_ns > limit_ns]
+    gaps_inside_ns = workers.map(partial(_gaps_in, limit_ns=limit_ns), broken, doing)
+    gaps_ns = np.concatenate([_longer(between_ns, limit_ns), *gaps_inside_ns])
+    stretches_ns = np.sort(np.append(gaps_ns, ends_ns[[0, -1]])).reshape(-1, 2)
     tape = Tape(
         recording.symbol,
         recording.levels,
@@ -67,35 +68,63 @@ def survey(recording: Recording, workers: Workers) -> tuple[Tape, Counts]:
     return tape, Counts(books=-duplicates, dropped={"duplicate_book": duplicates})
 
 
-def longest_silence_ns(histogram: Ints, recorded_ns: int) -> float:
-    """The longest silence that is not a gap, given how many silences fall in each bin."""
+def longest_silence_ns(histogram: Ints, recorded_ns: int, horizon_ns: int) -> float:
+    """The longest silence that is not a gap, given how many silences fall in each bin.
+
+    Whatever the horizon, a gap is over 30 minutes; or else it is over 5 s, over the 99th percentile by a
+    factor of 3 (regular snapshots) to 10 (erratic updates), and over twice the length that recurs every five
+    minutes (a market that moves in bursts). A silence longer than the horizon could hide a whole label, so
+    less will do: 2.5 times the tenth longest, or being the interval of regular snapshots.
+    """
     count = int(histogram.sum())
     at_least_as_long = np.cumsum(histogram[::-1])
 
-    def nth_longest_ns(n: float) -> float:
-        rank = min(n, (count + 1) // 2)  # A handful of gaps must not set the standard in a short file.
+    def nth_longest_ns(n: float, at_most: float = 0.5) -> float:
+        rank = min(
+            n, np.ceil(at_most * count)
+        )  # A handful of gaps must not set the standard in a short file.
         return float(2 ** ((len(histogram) - 1 - np.searchsorted(at_least_as_long, rank)) / BINS_PER_OCTAVE))
 
+    short_ns = nth_longest_ns(count, at_most=0.9)
+    if count >= 10 and horizon_ns < short_ns and nth_longest_ns(count / 10) < 1.5 * short_ns:
+        return horizon_ns
     usual_ns = nth_longest_ns(max(count / 100, 10))
     margin = min(max(usual_ns / nth_longest_ns(count / 2), 3), 10)
     recurring_ns = nth_longest_ns(max(recorded_ns / RECURRENCE_NS, 50))
-    return min(max(margin * usual_ns, 2 * recurring_ns, SHORTEST_GAP_NS), LONGEST_SILENCE_NS)
+    unusual_ns = max(margin * usual_ns, 2 * recurring_ns, SHORTEST_GAP_NS)
+    return min(unusual_ns, max(2.5 * nth_longest_ns(10), horizon_ns), LONGEST_SILENCE_NS)
 
 
-def _silences_in(task: tuple[Sequence[Piece], Span], symbol: str, overlap: bool) -> Silences:
-    pieces, span = task
-    rows = read_merged(pieces, span, ["bid_price_1"] if overlap else [])
-    assert rows is not None  # Every span starts at a row.
-    return _silences(rows["time"].to_numpy(), _count_duplicates(rows, pieces, symbol) if overlap else 0)
-
-
-def _silences(time_ns: Ints, duplicates: int = 0) -> Silences:
+def _silences_in(task: Task, symbol: str, overlap: bool) -> Silences:
+    rows = _rows_in(task, ["bid_price_1"] if overlap else [])
+    time_ns = rows["time"].to_numpy()
     length_ns = np.diff(time_ns)
+    longest_ns, duplicates = (
+        length_ns.max(initial=0),
+        _count_duplicates(rows, task[0], symbol) if overlap else 0,
+    )
+    return Silences(time_ns[0], time_ns[-1], longest_ns, _histogram(length_ns), duplicates)
+
+
+def _gaps_in(task: Task, limit_ns: float) -> Ints:
+    time_ns = _rows_in(task, [])["time"].to_numpy()
+    return _longer(np.column_stack([time_ns[:-1], time_ns[1:]]), limit_ns)
+
+
+def _rows_in(task: Task, columns: Sequence[str]) -> pl.DataFrame:
+    rows = read_merged(*task, columns)
+    assert rows is not None  # Every span starts at a row.
+    return rows
+
+
+def _longer(silences_ns: Ints, limit_ns: float) -> Ints:
+    """Of (n, 2) starts and ends, those further apart than the limit."""
+    return np.compress(silences_ns[:, 1] - silences_ns[:, 0] > limit_ns, silences_ns, axis=0)
+
+
+def _histogram(length_ns: Ints) -> Ints:
     bins = (np.log2(length_ns[length_ns > 0]) * BINS_PER_OCTAVE).astype(np.int64)
-    long = np.flatnonzero(length_ns > SHORTEST_GAP_NS)
-    long_ns = np.column_stack([time_ns[long], time_ns[long + 1]])
-    histogram = np.bincount(bins, minlength=64 * BINS_PER_OCTAVE)
-    return Silences(int(time_ns[0]), int(time_ns[-1]), histogram, long_ns, duplicates)
+    return np.bincount(bins, minlength=64 * BINS_PER_OCTAVE)
 
 
 def _count_duplicates(rows: pl.DataFrame, pieces: Sequence[Piece], symbol: str) -> int:

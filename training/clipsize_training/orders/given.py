@@ -7,8 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from clipsize.errors import ClipsizeError
+from clipsize_training.market.columns import has_columns
 from clipsize_training.market.contract import Format
-from clipsize_training.market.plain import book_kinds, symbol_batches
+from clipsize_training.market.plain import book_kinds, signed_sizes, symbol_batches
 from clipsize_training.orders.books import Books, first_faults, missing_signal, state_columns, tidy
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.pieces import Piece, Span, read_merged
@@ -18,7 +19,7 @@ from clipsize_training.orders.timing import Timing
 from clipsize_training.tables import Kind, read_header, refuse_rows
 
 OPTIONAL: dict[str, Kind] = dict.fromkeys((*ORDER_COLUMNS[1:], HORIZON_KEY), "number")
-OPTIONAL["simulated_market"] = "text"
+OPTIONAL |= {"simulated_market": "text", "side": "text"}
 
 
 def order_table_format(timing: Timing) -> Format:
@@ -50,7 +51,7 @@ def _recognises(path: Path) -> bool:
         header = read_header(path)
     except ClipsizeError:  # Some vendor's binary file; or the format that claims it will say what is wrong.
         return False
-    if header.has("decision_id", "price") and not header.has("bid_price_1"):
+    if has_columns(header, "decision_id", "price") and not header.has("bid_price_1"):
         raise ClipsizeError(
             f"{path} holds your fills. Give the folder that `clipsize serve --log` wrote too."
         )
@@ -65,10 +66,10 @@ def _read(paths: Sequence[Path], timing: Timing) -> Iterator[OrderChunk]:
     if header.is_parquet and (stated := pl.read_parquet_metadata(path).get(HORIZON_KEY)):
         _require_horizon(stated, timing, path)
     state = book_kinds(header)
-    kinds = {**state, **{name: kind for name, kind in OPTIONAL.items() if header.has(name)}}
-    kinds["size"] = "number"
-    for symbol, simulated, rows in symbol_batches(header, kinds):
-        absent = [name for name in OPTIONAL if name not in kinds]
+    for symbol, simulated, rows in symbol_batches(header, {**state, "size": "number"}, OPTIONAL):
+        if "side" in rows:
+            rows = rows.with_columns(size=signed_sizes(rows, path))
+        absent = [name for name in OPTIONAL if name not in rows]
         rows = rows.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
         _refuse_bad_cells(rows, path)
         for horizon_ms in rows[HORIZON_KEY].drop_nulls().unique():

@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from clipsize.errors import ClipsizeError
+from clipsize_training.market.columns import has_columns, read_columns
 from clipsize_training.market.plain import aggressor_sides
-from clipsize_training.tables import Header, Kind, read_batches, read_header, refuse_rows
-from clipsize_training.tables.cells import refuse_empty
+from clipsize_training.tables import Header, Kind, read_header, refuse_empty, refuse_rows
 
-FILL_IDS = ("fill_id", "trade_id", "exec_id")
+OPTIONAL: dict[str, Kind] = {"fee": "number", "side": "text", "fill_id": "text"}
 SCHEMA = pl.Schema(
     {"id": pl.String, "fill_id": pl.String, "time": pl.Int64, "side": pl.Int8}
     | dict.fromkeys(("price", "size", "fee"), pl.Float64)
@@ -63,36 +63,33 @@ def read_fills(paths: Sequence[Path]) -> OwnFills:
 
 
 def _id_column(header: Header) -> str | None:
-    """A bare `id` is a decision's only beside a fee: public trades have ids too."""
-    if header.has("decision_id"):
+    """An `id` or `order_id` is a decision's only beside a fee: public trades have ids too."""
+    if has_columns(header, "decision_id"):
         return "decision_id"
-    return "id" if header.has("id", "price", "size", "fee") else None
+    return next((n for n in ("order_id", "id") if has_columns(header, n, "price", "size", "fee")), None)
 
 
 def _read(path: Path) -> list[pl.DataFrame]:
     header = read_header(path)
-    decision_id, fill_id = _id_column(header) or "decision_id", next(filter(header.has, FILL_IDS), None)
+    decision_id = _id_column(header) or "decision_id"
     kinds: dict[str, Kind] = {decision_id: "text", "time": "time", "price": "number", "size": "number"}
-    optional: dict[str, Kind] = {"fee": "number", "side": "text", fill_id or "fill_id": "text"}
-    kinds |= {name: kind for name, kind in optional.items() if header.has(name)}
     batches = []
-    for batch in read_batches(path, kinds, numbered=True):
+    for batch in read_columns(header, kinds, OPTIONAL):
         refuse_empty(batch, path, "size")
         refuse_rows(batch, pl.col("size").is_infinite(), path, "size", "but it must be finite")
         filled = batch.filter(pl.col("size") != 0)
         refuse_empty(filled, path, "time", "price")
         no_price = (pl.col("price") <= 0) | pl.col("price").is_infinite()
         refuse_rows(filled, no_price, path, "price", "but it must be finite and above 0")
-        stated = aggressor_sides(batch, path) if "side" in kinds else 0
         batches.append(
             batch.select(
                 id=decision_id,
-                fill_id=fill_id,
+                fill_id="fill_id" if "fill_id" in batch else None,
                 time=pl.col("time").dt.epoch("ns"),
-                side=pl.when(pl.col("size") < 0).then(-1).otherwise(stated),
+                side=pl.when(pl.col("size") < 0).then(-1).otherwise(aggressor_sides(batch, path)),
                 price="price",
                 size=pl.col("size").abs(),
-                fee="fee" if "fee" in kinds else None,
+                fee="fee" if "fee" in batch else None,
             ).cast(SCHEMA)
         )
     return batches

@@ -38,7 +38,7 @@ class Header:
     sample: tuple[tuple[str, ...], ...] = ()
 
     def has(self, *names: str) -> bool:
-        return {plain_name(name) for name in names} <= {plain_name(name) for name in self.names}
+        return set(map(_run_together, names)) <= set(map(_run_together, self.names))
 
     def first_cells(self, position: int) -> list[str]:
         """Those of one column that are not empty, from the first rows of a text file."""
@@ -48,16 +48,22 @@ class Header:
         return find_column(self.names, name, self.path)
 
 
-@lru_cache(maxsize=1 << 14)
 def plain_name(name: str) -> str:
     """`Bid Price 1` and `bid-price-1` are both `bid_price_1`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+@lru_cache(maxsize=1 << 14)
+def _run_together(name: str) -> str:
+    """`BidPrice1` and `bid_price_1` are both `bidprice1`."""
+    return plain_name(name).replace("_", "")
+
+
 def find_column(names: Iterable[str], name: str, source: object = "The table") -> str:
-    """The one of `names` that a user means by `name`: the same spelling, or else the same plain name."""
+    """The one of `names` that a user means by `name`: the same spelling, or else the same letters."""
     names = list(names)
-    found = [n for n in names if n == name] or [n for n in names if plain_name(n) == plain_name(name)]
+    matches = ([n for n in names if key(n) == key(name)] for key in (str, plain_name, _run_together))
+    found: list[str] = next(filter(None, matches), [])
     if len(found) > 1:
         raise ClipsizeError(f"{source} has {len(found)} columns called {name!r}. Rename all but one.")
     if not found:

@@ -1,5 +1,6 @@
 """Reading a table: in batches whose kinds the caller declares, or whole with the kinds worked out."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -45,6 +46,9 @@ def read_table(
     header = read_header(path)
     if not header.names:
         raise ClipsizeError(f"{path} has no header. Put the columns' names in its first row.")
+    # Polars would take such a name for a pattern that selects other columns.
+    if reserved := [name for name in header.names if re.fullmatch(rf"\*|\^.*\$|{ROW}", name)]:
+        raise ClipsizeError(f"{path}: a column cannot be called {reserved[0]!r}. Rename it.")
     declared = {header.find(name): kind for name, kind in (kinds or {}).items()}
     # A column with no name is a data frame's index, or the result of a separator at each line's end.
     positions = {header.find(name): i for i, name in enumerate(header.names) if name}

@@ -17,6 +17,7 @@ _CLOCK = (
     r"(?:(?:t|,? +|[_-])(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)?"
     r" *(?<half>[ap]m)?)? *(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone_hour>\d\d):?(?<zone_minute>\d\d)?)?$"
 )
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +"
 _NAME = r"(?<month>[a-z]{3})[a-z]*\.?"
 _DATES = (
     r"(?<year>\d{4})[-/.](?<month>\d\d?)[-/.](?<day>\d\d?)",
@@ -38,7 +39,8 @@ class TimeReader:
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         """The times, with null for what is no time or could be two."""
-        if cells.dtype.is_integer():
+        # A float too large for a fraction would be spelt with an exponent, which in text means lost digits.
+        if cells.dtype.is_integer() or (cells.dtype == pl.Float64 and (cells > 2**52).all()):
             return _from_epoch(cells.cast(pl.Int64, strict=False))
         if cells.dtype in (pl.Datetime, pl.Date):
             if cells.dtype == TIME:
@@ -56,7 +58,8 @@ class TimeReader:
         return times.alias(cells.name)
 
     def _from_spelling(self, cells: pl.Series) -> pl.Series:
-        cells = cells.str.to_lowercase().str.replace_all(r"\s", " ")
+        cells = cells.str.to_lowercase().str.replace_all(r"\s", " ").str.replace(_WEEKDAY, "")
+        cells = cells.str.replace(r"^(\d{8}t\d\d)(\d\d)(\d\d)", "$1:$2:$3")  # ISO's basic form
         readings = [_from_pattern(cells, date) for date in _DATES if cells.str.contains(f"^{date}").any()]
         if cells.str.contains(EITHER_ORDER).any():
             by_order = {order: _from_pattern(cells, order) for order in self._orders}
