@@ -4,7 +4,7 @@ Two comparisons teach it. Large orders against small ones of the same side give 
 against sells give its height as well, but only if the side itself foretells nothing: the first checks that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from clipsize_training.fit.orthogonal import orthogonalise, size_r2
 from clipsize_training.fit.problems import Problem, direct, own_way
 from clipsize_training.fit.selection import Trial, candidates, choose
 from clipsize_training.fit.settings import Settings
+from clipsize_training.regression.shrinkage import shrunk
 from clipsize_training.regression.validation import advantage, held_out_errors
 
 ORTHOGONAL_ROWS = 2000  # with fewer orders, trees find little that a linear control misses
+CONFOUNDING_LEFT = 0.1  # about what remains in simulated markets, at 50,000 orders
 CONTRADICTED = 2.5  # standard errors
 
 
@@ -44,6 +46,8 @@ def learn_effect(lesson: Lesson, settings: Settings) -> Learned:
         method, r2 = "orthogonal", orthogonalised.size_r2
         choice = _checked(orthogonalised.within, orthogonalised.across(), settings)
     fit = widened_for_curvature(Fit.of(choice.problem, choice.trial), choice.problem)
+    if method == "orthogonal":
+        fit = _widened_for_confounding(fit, choice)
     notes = [
         "The effect is observational: it cannot tell what an order's size did from what its sender knew. "
         "Only your own orders with a random size_factor can.",
@@ -56,6 +60,16 @@ def learn_effect(lesson: Lesson, settings: Settings) -> Learned:
     score = against_zero(choice.trial, "no effect")
     finding = CurveFinding.of(lesson, method, fit, choice.trial.shrinkage.strength, score)
     return Learned(fit, finding, tuple(notes))
+
+
+def _widened_for_confounding(fit: Fit, choice: _Choice) -> Fit:
+    """Learners never catch all of it: a share of what they took out of least squares counts as doubt."""
+    lesson = choice.problem.lesson
+    plain = direct(lesson, own_way, _drift if choice.problem.sample.other else _drift_and_side)
+    estimate = shrunk(plain.sample_blocks(fit.shape).total(), len(lesson.features), choice.trial.shrinkage)
+    by_term = estimate.coefficients.reshape(len(fit.shape.terms), -1) @ lesson.spread().T
+    left = CONFOUNDING_LEFT * (by_term.ravel() - fit.coefficients)
+    return replace(fit, covariance=fit.covariance + np.outer(left, left))
 
 
 def _best(problem: Problem, settings: Settings) -> Trial:
