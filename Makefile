@@ -10,8 +10,16 @@ run: $(VENV)/.with-serve  ## Serve the demo model, and print a request to paste
 test: $(VENV)/.with-test
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-test-slow test-load test-integration: test-%: $(VENV)/.with-test
+test-slow test-load: test-%: $(VENV)/.with-test
 	$(BIN)/pytest -m $* $(ARGS)
+
+# Other people's packages get an environment of their own: they are no dependencies of ours.
+test-integration: $(VENV)/.with-test
+	$(PYTHON) -m venv .venv-others
+	.venv-others/bin/pip install --quiet -e . pytest hypothesis pyyaml \
+		ccxt freqtrade hftbacktest kubernetes-validate schemathesis
+	.venv-others/bin/pytest -m integration tests/examples tests/deploy
+	PATH="$$PATH:$(CURDIR)/.venv-others/bin" $(BIN)/pytest -m integration tests/service tests/test_install.py
 
 lint: $(VENV)/.with-test $(VENV)/.with-lint
 	$(BIN)/ruff check .

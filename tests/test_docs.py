@@ -3,13 +3,14 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+
+from loadtest.process import free_port
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -27,9 +28,7 @@ def as_script(page):
         lines.append(
             code if language == "python" else f"subprocess.run(['bash', '-ec', {code!r}], check=True)"
         )
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        return re.sub(r"(?<=:)8000|(?<=--port )8000", str(free.getsockname()[1]), "\n".join(lines))
+    return re.sub(r"(?<=:)8000|(?<=--port )8000", str(free_port()), "\n".join(lines))
 
 
 @pytest.mark.parametrize(

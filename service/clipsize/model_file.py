@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -24,6 +25,9 @@ FORMAT = "clipsize-model"
 VERSION = 1
 FILE_NAME = "model.clipsize"
 PREVIOUS_NAME = "previous.clipsize"
+
+_CHECKSUMS: WeakKeyDictionary[Model, str] = WeakKeyDictionary()
+"""Of loaded models. A changed copy is another object, and so never passes for the file."""
 
 
 class _Header(msgspec.Struct):
@@ -49,14 +53,13 @@ def model_paths(folder: Path) -> dict[str, Path]:
 
 
 def digest(model: Model) -> str:
-    """What tells this model from any other of its name."""
-    as_loaded = _DECODER.decode(_encode(replace(model, name="")))
-    return hashlib.sha256(_encode(as_loaded)).hexdigest()[:12]
+    """What tells this model from any other of its name: the start of its file's checksum."""
+    return (_CHECKSUMS.get(model) or hashlib.sha256(_body(model)).hexdigest())[:12]
 
 
 def save(model: Model, folder: Path) -> Path:
     """Publish atomically. The sound model that it replaces is kept, for a rollback."""
-    path, body = model_path(folder, model.name), _encode(model)
+    path, body = model_path(folder, model.name), _body(model)
     content = msgspec.json.encode(_Header(FORMAT, VERSION, hashlib.sha256(body).hexdigest())) + b"\n" + body
     with suppress(ClipsizeError):
         if digest(load(path)) != digest(model):
@@ -78,11 +81,18 @@ def load(path: Path) -> Model:
             raise ValueError(f"it has format version {header.version}, not {VERSION}; upgrade clipsize")
         if hashlib.sha256(body).hexdigest() != header.sha256:
             raise ValueError("it is damaged (its checksum differs); publish it again")
-        return replace(_DECODER.decode(body), name=unquote(path.parent.name))
+        model = replace(_DECODER.decode(body), name=unquote(path.parent.name))
+        _CHECKSUMS[model] = header.sha256
+        return model
     except msgspec.DecodeError as error:
         raise ClipsizeError(f"cannot load {path}: it is damaged, or not a clipsize model ({error})") from None
     except (OSError, ValueError) as error:
         raise ClipsizeError(f"cannot load {path}: {error}") from None
+
+
+def _body(model: Model) -> bytes:
+    """Without the name, which is the folder's. Reading it back once proves that it will load."""
+    return _encode(_DECODER.decode(_encode(replace(model, name=""))))
 
 
 def _encode(model: Model) -> bytes:
