@@ -66,14 +66,14 @@ def faults(requests: Sequence[Request], run: Run, expected: Sequence[Answer] | N
             fault = _broken_rule(requests[index], answer)
         except ValueError:
             fault = "not an answer"
-        if not fault and expected and not _as_good(answer, expected[index]):
-            fault = "not the best order"
+        if not fault and expected and not _agrees(answer, expected[index]):
+            fault = "a profit unlike the expected one"
         if fault:
             found[fault] += 1
     return found
 
 
-def _as_good(answer: Answer, best: Answer) -> bool:
+def _agrees(answer: Answer, best: Answer) -> bool:
     """Within the 0.1% of profit that the search promises."""
     return math.isclose(answer.expected_profit, best.expected_profit, rel_tol=1e-3, abs_tol=1e-9)
 

@@ -84,7 +84,7 @@ def test_every_request_that_a_dead_or_frozen_server_leaves_is_counted():
         ({"limit_price": "1"}, "limit price"),
         ({"expected_price": 1.0}, "expected price"),
         ({"expected_profit": -1.0}, "no profit"),
-        ({"expected_profit": 1e-6}, "not the best"),
+        ({"expected_profit": 1e-6}, "unlike the expected"),
         ({"side": "hold"}, "not an answer"),
     ],
 )
