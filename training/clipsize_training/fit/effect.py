@@ -84,7 +84,8 @@ def _checked(within: Problem, across: Problem | None, settings: Settings) -> _Ch
     # Without the other side, the height of a curve of any power is anybody's guess.
     careful = choose(within, [shape for shape in shapes if shape.power in (0.5, 1)], settings)
     bold = choose(across, shapes, settings)
-    evidence = advantage(careful.errors, held_out_errors(within.sample_blocks(bold.shape), bold.by_fold))
+    blocks = careful.blocks if careful.shape == bold.shape else within.sample_blocks(bold.shape)
+    evidence = advantage(careful.errors, held_out_errors(blocks, bold.by_fold))
     # A curve that leaps up and then sinks would hide a cost of size under what the sender knew.
     hidden_cost = careful.shape.complexity < bold.shape.complexity and _typical(
         within, careful

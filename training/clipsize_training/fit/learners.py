@@ -39,11 +39,10 @@ def boost(inputs: Floats, target: Floats, check_inputs: Floats, check_target: Fl
     if not (len(target) and len(check_target)):
         return None
     learn = lightgbm.Dataset(inputs, target, params=TREES)
-    checked = slice(None, None, max(len(check_target) // CHECK_ROWS, 1))
-    check = learn.create_valid(check_inputs[checked].copy(), check_target[checked].copy())
+    check = learn.create_valid(check_inputs, check_target)
     stop = lightgbm.early_stopping(PATIENCE, verbose=False, min_delta=LEAST_GAIN * float(target.var()))
     booster = lightgbm.train(TREES, learn, MOST_TREES, valid_sets=[check], callbacks=[stop])
-    return booster if booster.best_score["valid_0"]["l2"] < np.mean(check_target[checked] ** 2) else None
+    return booster if booster.best_score["valid_0"]["l2"] < np.mean(check_target**2) else None
 
 
 def side_by_side(job: Callable[[Any], Any], items: list[Any]) -> list[Any]:
@@ -80,13 +79,13 @@ class CrossFit:
         )
 
         def learn(fold: int) -> Learner:
-            own, other = folds == fold, (folds != fold) & apart
+            own, other = np.flatnonzero(folds == fold), np.flatnonzero((folds != fold) & apart)
+            own = own[:: max(len(own) // CHECK_ROWS, 1)]
             x, y = inputs[other], target[other]
             linear = shrunk(Gram.of(Design.plain(x), y), x.shape[1], Shrinkage(4.0)).coefficients
             if not trees:
                 return Learner(linear, None)
-            left = target - inputs @ linear
-            return Learner(linear, boost(x, left[other], inputs[own], left[own]))
+            return Learner(linear, boost(x, y - x @ linear, inputs[own], target[own] - inputs[own] @ linear))
 
         return cls(cuts_ns, side_by_side(learn, [0, 1]))
 

@@ -58,9 +58,10 @@ def candidates(
 
 def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
-    strength = usual_ridge(problem.sample_blocks(shapes[0]), settings)
+    blocks = dict(zip(shapes, side_by_side(problem.sample_blocks, shapes), strict=True))
+    strength = usual_ridge(blocks[shapes[0]], settings)
     usual = Shrinkage(strength, settings.rank, proportional=LEVEL not in shapes[0].terms)
-    trials = side_by_side(lambda shape: Trial.of(shape, problem.sample_blocks(shape), usual), shapes)
+    trials = [Trial.of(shape, blocks[shape], usual) for shape in shapes]
     smooth = min((trial for trial in trials if not trial.shape.knots), key=_total_error)
     # Knots were sought on the very rows that score them, so they must win by more.
     trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > KNOT_MARGIN]

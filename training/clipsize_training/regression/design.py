@@ -1,5 +1,6 @@
 """The design matrix: every term of the dose times every feature."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -46,10 +47,17 @@ class Design:
     def chunks(self) -> Iterator[slice]:
         return (slice(start, start + CHUNK_ROWS) for start in range(0, len(self), CHUNK_ROWS))
 
-    def columns(self, row_factors: Floats | None = None) -> Floats:
-        """The transposed matrix, (width, rows), with each row of the design times its factor."""
+    def columns(self, row_factors: Floats | None = None, room: Floats | None = None) -> Floats:
+        """The transposed matrix, (width, rows), with each row of the design times its factor.
+
+        `room` is a flat array to build it in: fresh memory for every chunk costs as much as the products.
+        """
         terms = self.terms.T if row_factors is None else self.terms.T * row_factors
-        products = np.ascontiguousarray(terms)[:, None] * np.ascontiguousarray(self.features.T)
+        shape = (len(terms), self.features.shape[1], len(self))
+        out = None if room is None else room[: math.prod(shape)].reshape(shape)
+        products = np.multiply(
+            np.ascontiguousarray(terms)[:, None], np.ascontiguousarray(self.features.T), out=out
+        )
         columns: Floats = products.reshape(self.width - self.control_count, len(self))
         if self.plus is not None:
             columns += self.plus.columns(row_factors)

@@ -10,7 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from clipsize.arrays import Floats
-from clipsize_training.regression.design import Design
+from clipsize_training.regression.design import CHUNK_ROWS, Design
 
 SLAB_ROWS = 65_536
 MOST_THREADS = 8
@@ -46,8 +46,9 @@ class Gram:
         roots = None if weights is None else np.sqrt(weights)
         target = outcome if roots is None else outcome * roots
         xx, xy = np.zeros((design.width, design.width)), np.zeros(design.width)
+        room = np.empty(design.width * min(len(design), CHUNK_ROWS))
         for rows in design.chunks():
-            columns = design[rows].columns(None if roots is None else roots[rows])
+            columns = design[rows].columns(None if roots is None else roots[rows], room)
             xx += columns @ columns.T
             xy += columns @ target[rows]
         return cls(xx, xy, float(target @ target), float(len(design) if weights is None else weights.sum()))
