@@ -104,7 +104,6 @@ def test_a_model_that_would_refuse_the_logged_requests_is_refused(blind, tmp_pat
         estimated(blind, train_frame(orders, MARKET.horizon_ms).model, tmp_path, 200)
 
 
-@pytest.mark.slow
 def test_the_command_says_where_evidence_is_missing(blind, half_right, clipsize, tmp_path):
     (data := tmp_path / "data").mkdir()
     estimated(half_right, blind, data, 500)

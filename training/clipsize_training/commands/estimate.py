@@ -26,7 +26,7 @@ def estimate(
     from clipsize_training.evaluate.pairing import models_with_data
     from clipsize_training.evaluate.summary import describe_estimate
     from clipsize_training.market.files import list_files
-    from clipsize_training.orders.own_orders import split_own_files
+    from clipsize_training.orders.own_fills import split_own_files
 
     logs, _, others = split_own_files(list_files(files))
     if not (logs and others):
