@@ -3,7 +3,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
+from clipsize.cli import build
+from clipsize.errors import ClipsizeError
 from clipsize_training.causes.market import read_market_series
 from tests.training.causes.systems import linear
 
@@ -17,6 +20,11 @@ def table(tmp_path):
         path := tmp_path / "series.csv"
     )
     return path
+
+
+def causes(*words):
+    """Run the command in this process, which saves its start-up."""
+    return CliRunner().invoke(build(), ["causes", *map(str, words)], catch_exceptions=False)
 
 
 def books(seconds, symbol="A"):
@@ -36,11 +44,9 @@ def books(seconds, symbol="A"):
 
 
 @pytest.mark.parametrize("method", ["xcorr", "granger"])
-def test_json_has_an_edge_for_every_ordered_pair(clipsize, table, method):
+def test_json_has_an_edge_for_every_ordered_pair(table, method):
     out = table.with_suffix(".png")
-    result = json.loads(
-        clipsize("causes", table, "--method", method, "--lags", 3, "--json", "--out", out).stdout
-    )
+    result = json.loads(causes(table, "--method", method, "--lags", 3, "--json", "--out", out).stdout)
     assert len(result["edges"]) == 12
     assert [result["edges"][0][key] for key in ("cause", "effect", "lag")] == ["price", "size", 2]
     assert "hidden" not in result
@@ -51,11 +57,11 @@ def test_graph_lists_only_what_it_finds(clipsize, table):
     result = json.loads(clipsize("causes", table, "--method", "graph", "--json").stdout)
     assert [(edge["cause"], edge["effect"]) for edge in result["edges"]] == [("price", "size")]
     assert result["hidden"] == [["c", "d\x1b[2J"]]
-    assert "c and d [2J" in clipsize("causes", table, "--method", "graph").stdout
+    assert "c and d [2J" in causes(table, "--method", "graph").stdout
 
 
-def test_chosen_columns_keep_their_time_order(clipsize, table):
-    text = clipsize("causes", table, "--columns", "Price,size", "--lags", 2, "--pairwise").stdout
+def test_chosen_columns_keep_their_time_order(table):
+    text = causes(table, "--columns", "Price,size", "--lags", 2, "--pairwise").stdout
     assert "2 series" in text
     assert "price -> size" in text
 
@@ -63,8 +69,9 @@ def test_chosen_columns_keep_their_time_order(clipsize, table):
 @pytest.mark.parametrize(
     ("options", "message"), [(["--out", "a.csv"], ".png"), (["--step", "1s"], "market data")]
 )
-def test_a_misplaced_option_is_refused(clipsize, table, options, message):
-    assert message in clipsize("causes", table, *options, fails=True).stderr
+def test_a_misplaced_option_is_refused(table, options, message):
+    with pytest.raises(ClipsizeError, match=message):
+        causes(table, *options)
 
 
 def test_a_step_holds_its_own_return_and_orders_and_its_closing_book(tmp_path):

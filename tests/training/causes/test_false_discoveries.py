@@ -58,3 +58,13 @@ def test_shared_volatility_fools_the_f_test_but_not_the_verdict():
     edges = granger(shared_volatility(12, 3000, 0), 3).edges
     assert np.mean([edge.p_value < 0.05 for edge in edges]) > 0.3
     assert not any(edge.significant for edge in edges)
+
+
+@pytest.mark.slow
+def test_under_a_common_factor_the_lasso_lets_no_series_stand_in_for_a_weak_cause():
+    links, shares = {(cause, cause + 1, 1): 0.15 for cause in range(0, 8, 2)}, []
+    for seed in range(100):
+        noise = np.random.default_rng(seed).standard_normal((600, 9))
+        edges = found(lasso(linear(links, 8, 500, noise=noise[:, 1:] + 1.5 * noise[:, :1]), 2))
+        shares.append(len(edges - {link[:2] for link in links}) / max(len(edges), 1))
+    assert np.mean(shares) <= 0.05

@@ -144,3 +144,14 @@ def test_a_threshold_turns_size_into_a_yes_or_no(effect):
 def test_a_mistake_gets_a_message(effect, table, options, message):
     with pytest.raises(ClipsizeError, match=message):
         effect(table, options)
+
+
+def test_repeated_rows_do_not_pass_for_a_lack_of_overlap(effect):
+    repeated = pl.concat([TABLE.with_columns(noise=URGE[::-1])[:100]] * 6)
+    assert effect(repeated, "--method t")["ate"] == pytest.approx(2, abs=0.3)
+
+
+def test_the_higher_of_two_codes_is_named_as_the_treated(effect):
+    found = effect(TABLE.with_columns(pl.col("took") + 1).drop("desk"), "--method psm")
+    assert found["notes"] == ["Rows whose took is 2 are the treated."]
+    assert found["treated"] == TOOK.sum()

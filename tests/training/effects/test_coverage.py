@@ -8,8 +8,6 @@ from sklearn.linear_model import LinearRegression
 from benchmarks.effect_simulations import confounded_dose, nie_wager, vcnet
 from clipsize_training.effects import DifferenceInMeans, DoseResponse, PropensityMatching, TLearner, XLearner
 
-LEFTOVER_BIAS = pytest.mark.xfail(reason="bands leave out confounding that neither model has learned yet")
-
 
 def holds(interval, truth):
     return np.mean((interval[0] < truth) & (truth < interval[1]))
@@ -83,9 +81,7 @@ def test_blocks_widen_each_rows_interval_and_the_curve_in_a_time_series():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("simulate", "rows"), [(vcnet, 500), pytest.param(confounded_dose, 2000, marks=LEFTOVER_BIAS)]
-)
+@pytest.mark.parametrize(("simulate", "rows"), [(vcnet, 500), (confounded_dose, 2000)])
 def test_dose_bands_cover(simulate, rows):
     whole, hits = simulate(200_000, seed=10_000), []
     doses = np.quantile(whole.dose, [0.1, 0.3, 0.5, 0.7, 0.9])
@@ -96,4 +92,4 @@ def test_dose_bands_cover(simulate, rows):
         fitted = DoseResponse().fit(trial.x, trial.y, trial.dose)
         average, each = fitted.average_curve(doses), fitted.curves(x, doses)
         hits.append([holds((average.low, average.high), truth), holds((each.low, each.high), own)])
-    assert (np.mean(hits, axis=0) > [0.88, 0.82]).all()
+    assert (np.mean(hits, axis=0) > [0.92, 0.82]).all()

@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from clipsize.atomic import replacing
 from clipsize_training.causes.cross_correlation import CrossCorrelation
 from clipsize_training.causes.result import Causes
 
@@ -20,14 +18,11 @@ MOST_NODES, MOST_LINKS, MOST_PANELS = 16, 30, 12
 BEND = 0.15
 
 
-def save_picture(causes: Causes, path: Path) -> None:
-    figure = Figure((9, 7), layout="constrained")
+def draw(causes: Causes, figure: Figure) -> None:
     if isinstance(causes, CrossCorrelation):
         draw_correlations(causes, figure)
     else:
         draw_graph(causes, figure.subplots())
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=130)
 
 
 def draw_graph(causes: Causes, axes: Axes) -> None:

@@ -4,7 +4,7 @@ F = ((E₀ − E₁)/L) / (E₁/(n − k − 1)), where E₁ and E₀ are the sq
 and without the L lags of the cause, n counts its rows and k its terms with them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from clipsize_training.causes.series import Series, as_series, with_gaps_filled
 from clipsize_training.causes.significance import check_settings
 from clipsize_training.causes.sparse import LONGEST_CHOSEN_LAG, add_causes, choose_lags, sparse_fit
 
+RIVAL_LEVEL = 0.01
+
 
 @dataclass(frozen=True)
 class FTests:
@@ -26,6 +28,7 @@ class FTests:
     f: Floats
     freedom: Ints
     lags: Ints
+    cautious_f: Floats | None = None  # decides significance in place of f
 
 
 def granger(
@@ -64,7 +67,10 @@ def lasso(data: Any, lags: int | None = None, *, alpha: float = 0.05, time: str 
     lags = lags or choose_lags(series, 1 + len(series.values) // 10)
     moments = lagged(series.values, lags, 3 * lags)
     fits = sparse_fit(moments, min(0.01, 0.1 / moments.blocks.size))
-    return _causes("lasso", series, moments, _given_fits(moments, fits), alpha)
+    tests = _given_fits(moments, fits)
+    return _causes(
+        "lasso", series, moments, replace(tests, cautious_f=_given_rivals(moments, fits, tests.f)), alpha
+    )
 
 
 def _given_all(moments: Lagged) -> tuple[FTests, Bools]:
@@ -89,26 +95,50 @@ def _given_fits(moments: Lagged, fits: list[Regression]) -> FTests:
     count = moments.count
     f, (freedom, lags) = np.zeros((count, count)), np.ones((2, count, count), dtype=np.int64)
     for effect, fit in enumerate(fits):
-        owners = fit.terms % count
-        tests = [(np.flatnonzero(np.bincount(owners, minlength=count) == 0), fit.terms)]
-        tests += [
-            (np.array([cause]), fit.terms[owners != cause]) for cause in set(owners.tolist()) - {effect}
-        ]
-        for causes, given in tests:
+        for causes, given in _comparisons(count, effect, fit):
             added = add_causes(moments, effect, given, moments.blocks[causes])
             f[causes, effect], lags[causes, effect] = added.f, added.lags
             freedom[causes, effect] = added.freedom
     return FTests(f, freedom, lags)
 
 
+def _comparisons(count: int, effect: int, fit: Regression) -> list[tuple[Ints, Ints]]:
+    """Causes, and the terms that they are tested against: first those not in the fit, then each that is."""
+    owners = fit.terms % count
+    kept = [(np.array([cause]), fit.terms[owners != cause]) for cause in set(owners.tolist()) - {effect}]
+    return [(np.flatnonzero(np.bincount(owners, minlength=count) == 0), fit.terms), *kept]
+
+
+def _given_rivals(moments: Lagged, fits: list[Regression], f: Floats) -> Floats:
+    """Each F, or what is left of it if one of the two strongest series outside the fit explains it away.
+
+    Where series move together, any of them can stand in for a true cause that was too weak to be kept.
+    """
+    least = f.copy()
+    for effect, fit in enumerate(fits):
+        comparisons = _comparisons(moments.count, effect, fit)
+        outside = comparisons[0][0]
+        for causes, given in comparisons:
+            strength = add_causes(moments, effect, given, moments.blocks[outside]).f
+            for rival in outside[np.argsort(-strength)[:2]]:
+                others = causes[causes != rival]
+                added = add_causes(
+                    moments, effect, np.r_[given, moments.blocks[rival]], moments.blocks[others]
+                )
+                displaced = fdtrc(moments.lags, added.freedom, added.f) > RIVAL_LEVEL
+                np.minimum.at(least[:, effect], others[displaced], added.f[displaced])
+    return least
+
+
 def _causes(method: str, series: Series, moments: Lagged, tests: FTests, alpha: float) -> Causes:
     inflation = moments.inflation[1:].mean(axis=0)
+    cautious_f = tests.f if tests.cautious_f is None else tests.cautious_f
     edges = every_edge(
         series,
         alpha,
         scores=tests.f,
         p_values=fdtrc(moments.lags, tests.freedom, tests.f),
-        robust_p_values=fdtrc(moments.lags, tests.freedom, tests.f / inflation),
+        robust_p_values=fdtrc(moments.lags, tests.freedom, cautious_f / inflation),
         lags=tests.lags,
     )
     warnings = all_warnings(series, moments.lags, moments.rows)

@@ -10,6 +10,7 @@ from scipy import fft
 from clipsize.arrays import Floats
 
 SEGMENT_STEPS = 4_096
+DIRECT_PRODUCTS = 2_000_000  # fewer are quicker without a transform
 
 
 def lagged_products(earlier: NDArray[Any], later: NDArray[Any], lags: int) -> Floats:
@@ -19,8 +20,9 @@ def lagged_products(earlier: NDArray[Any], later: NDArray[Any], lags: int) -> Fl
     one inverse transform then gives every lag, so more lags cost hardly more.
     """
     count, steps = earlier.shape
-    if lags == 0:
-        return np.asarray((earlier @ later.T)[None], dtype=np.float64)
+    if lags == 0 or lags * count * count * steps < DIRECT_PRODUCTS:
+        sums_by_lag = [earlier[:, : steps - lag] @ later[:, lag:].T for lag in range(lags + 1)]
+        return np.array(sums_by_lag, dtype=np.float64)
     length = 1 << (4 * lags + 3).bit_length()
     hop = length - lags
     run = hop * max(2**16 // (length * count), 16)

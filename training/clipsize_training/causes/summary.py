@@ -15,7 +15,7 @@ def as_json(causes: Causes) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key != "hidden" or causes.method == "graph"}
 
 
-def as_text(causes: Causes) -> str:
+def as_lines(causes: Causes) -> list[str]:
     links = [edge for edge in causes.edges if edge.significant]
     promise = "chance of any false link" if causes.method == "graph" else "false discovery rate"
     lines = [
@@ -36,12 +36,7 @@ def as_text(causes: Causes) -> str:
     if causes.hidden:
         heading = "A hidden common cause, or a link faster than one step, would explain:"
         lines += ["", *_first([heading, *(f"  {first} and {second}" for first, second in causes.hidden)])]
-    return "\n".join(map(printable, lines))
-
-
-def printable(text: str) -> str:
-    """So that a column's name cannot steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return lines
 
 
 def _first(lines: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`clipsize causes`: which series drives which."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -8,11 +9,10 @@ import typer
 from clipsize.commands.output import JsonFlag, print_json, say
 from clipsize.errors import ClipsizeError
 from clipsize_training.commands.options import FormatName, Symbol
+from clipsize_training.commands.showing import check_picture, printable
 
 if TYPE_CHECKING:
     import polars as pl
-
-PICTURES = (".png", ".svg", ".pdf")
 
 
 def causes(
@@ -53,27 +53,28 @@ def causes(
     """Find what drives what, in a table of series or in market data."""
     from clipsize_training import causes as methods
     from clipsize_training.causes.columns import chosen_columns
-    from clipsize_training.causes.summary import as_json, as_text, printable
+    from clipsize_training.causes.summary import as_json, as_lines
 
     if pairwise and method != "granger":
         raise ClipsizeError(f"--pairwise is for --method granger, not {method}.")
-    if out and (out.suffix.lower() not in PICTURES or out.resolve() in map(Path.resolve, files)):
-        raise ClipsizeError(f"--out is {out}; it must end in {', '.join(PICTURES)} and not be an input.")
+    if out:
+        check_picture(out, files)
     table = _read(files, step, symbol, format_name)
     if columns is not None:
         table = chosen_columns(table, columns.split(","), time)
     options: dict[str, Any] = {"alpha": alpha, "time": time, "conditional": False if pairwise else None}
     result = getattr(methods, method)(table, lags, **{k: v for k, v in options.items() if v is not None})
     for warning in result.warnings:
-        say(f"Warning: {printable(warning)}")
+        say(printable([f"Warning: {warning}"]))
     if out:
-        from clipsize_training.causes.drawing import save_picture
+        from clipsize_training.causes.drawing import draw
+        from clipsize_training.report.canvas import save
 
-        save_picture(result, out)
+        save(partial(draw, result), 7.5, out)
     if json:
         print_json(as_json(result))
     else:
-        print(as_text(result))
+        print(printable(as_lines(result)))
 
 
 def _read(files: list[Path], step: str | None, symbol: str | None, format_name: str | None) -> "pl.DataFrame":
@@ -89,7 +90,7 @@ def _read(files: list[Path], step: str | None, symbol: str | None, format_name: 
         from clipsize_training.causes.market import read_market_series
 
         series, notes = read_market_series(files, step, symbol, format_name)
-        say("\n".join(notes))
+        say(printable(notes))
         return series
     if step or symbol:
         raise ClipsizeError(f"--step and --symbol are for market data, and {first} is a plain table.")

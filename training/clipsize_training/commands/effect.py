@@ -1,15 +1,15 @@
 """`clipsize effect`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from clipsize.atomic import replacing
 from clipsize.commands.output import JsonFlag, print_json, say
 from clipsize.errors import ClipsizeError
+from clipsize_training.commands.showing import check_picture, printable
 
-PICTURES = (".png", ".svg", ".pdf")
 YES_OR_NO = ("naive", "psm", "s", "t", "x")
 
 
@@ -76,10 +76,9 @@ def effect(
     if threshold is not None and treated is not None:
         raise ClipsizeError("Give --threshold or --treated, not both.")
     if plot is not None:
-        _check_picture(plot, table)
+        check_picture(plot, [table])
 
     from clipsize_training.effects import findings
-    from clipsize_training.effects.methods import fit_study
     from clipsize_training.effects.study import Question, read_study
     from clipsize_training.tables import check_output, write_table
 
@@ -88,25 +87,27 @@ def effect(
     chosen, labels = ([], []) if method == "naive" else (_names(features), _names(categorical) or [])
     question = Question(treatment, outcome, chosen, labels, weights, time, threshold, treated, drop_missing)
     study = read_study(table, question)
+    if study.notes:
+        say(printable(study.notes))
     settings = matching | dosing | {"block_size": block_size, "random_state": seed}
-    estimator = fit_study(
+    estimator = findings.fit_study(
         study, method, {name: value for name, value in settings.items() if value is not None}
     )
     found = {"method": method} | findings.of(estimator, study)
     if out is not None:
         write_table(study.with_results(findings.row_by_row(estimator, study)), out)
     if plot is not None:
-        from clipsize_training.effects.plot import plot_dose
+        from clipsize_training.effects.plot import draw_dose
+        from clipsize_training.report.canvas import save
 
         names = study.treatment, study.outcome
-        with replacing(plot) as draft:
-            plot_dose(estimator, study.rows[names[0]], study.rows[names[1]], names).savefig(draft, dpi=150)
+        save(partial(draw_dose, estimator, study.rows[names[0]], study.rows[names[1]], names=names), 6, plot)
     if json:
         print_json(found)
     else:
-        print(findings.describe(found))
-    for remark in found["notes"] + found["warnings"]:
-        say(findings.printable(remark))
+        print(printable(findings.describe(found)))
+    for warning in found["warnings"]:
+        say(printable([f"Warning: {warning}"]))
 
 
 def _names(listed: str | None) -> list[str] | None:
@@ -117,10 +118,3 @@ def _only_for(methods: tuple[str, ...], method: str, options: dict[str, Any]) ->
     given = [name.replace("_", "-") for name, value in options.items() if value is not None]
     if given and method not in methods:
         raise ClipsizeError(f"--{given[0]} goes with --method {' or '.join(methods)}, not {method}.")
-
-
-def _check_picture(plot: Path, table: Path) -> None:
-    if plot.suffix.lower() not in PICTURES:
-        raise ClipsizeError(f"{plot}: the name of a plot must end in one of {', '.join(PICTURES)}.")
-    if plot.exists() and (plot.is_dir() or plot.samefile(table)):
-        raise ClipsizeError(f"{plot} is a folder or the input. Name another file.")

@@ -100,11 +100,23 @@ def fit_flexibly(
                 Lines.of(inputs, chosen)(inputs)[:, 1:], varying.terms, rest - baseline.held_out
             )
         chosen = np.r_[chosen, inputs.shape[1] + np.array([EXPECTED_DOSE, BASELINE, SENSITIVITY])]
-    return (
-        fit(rows, baseline.expansion, Lines.of(inputs, chosen)),
-        Scores(dose, baseline, sensitivity),
-        inputs,
-    )
+    surface = fit(rows, baseline.expansion, Lines.of(inputs, chosen))
+    slope = Smooth.SCALED_DOSE * (len(chosen) + 1)
+    surface.covariance[slope, slope] += _leftover_confounding(dose, baseline)
+    return surface, Scores(dose, baseline, sensitivity), inputs
+
+
+def _leftover_confounding(dose: Assignment, baseline: SmoothBoost) -> float:
+    """The square of the bias that the slope has from whatever the two models have yet to learn.
+
+    With their errors a and b, and the dose's surprise s, it is E[ab]/E[s²]. We take the unlearned part to
+    confound as the learned does (Altonji's argument): b = g·a, where g is the baseline's slope on the
+    expected dose.
+    """
+    assert isinstance(dose.model, SmoothBoost)
+    (spread, shared), _ = np.cov(dose.expected, baseline.held_out)
+    unlearned = dose.model.doubt / (spread + dose.model.doubt + 1e-300)
+    return float((unlearned * shared / np.var(dose.doses - dose.expected)) ** 2)
 
 
 def _sensitivities(varying: Design, tensor: Floats, residuals: Floats) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from clipsize.arrays import Bools, Floats
 from clipsize.errors import ClipsizeError
-from clipsize_training.effects.scales import Scale
 from clipsize_training.effects.smooth_boost import SmoothBoost, require_rows
+from clipsize_training.effects.splines import Scale
 from clipsize_training.effects.surface import Lines, Rows
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram

@@ -17,7 +17,7 @@ from clipsize_training.effects.dose_terms import Polynomials, Smooth
 from clipsize_training.effects.estimator import Estimator, margin
 from clipsize_training.effects.evidence import Prior
 from clipsize_training.effects.inputs import Data, named, numbers, varying
-from clipsize_training.effects.scales import Scale
+from clipsize_training.effects.splines import Scale
 from clipsize_training.effects.surface import Layout, Lines, Rows, Surface, chunks
 from clipsize_training.effects.threads import one_blas_thread
 

@@ -1,6 +1,7 @@
 """Functions of the dose whose weighted sum is a curve. Beyond the doses seen, they are held."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
@@ -8,8 +9,7 @@ from numpy.polynomial.legendre import legvander
 
 from clipsize.arrays import Floats
 from clipsize_training.effects.evidence import FREE, Prior
-from clipsize_training.effects.scales import Scale
-from clipsize_training.effects.splines import WAVES, spline_terms
+from clipsize_training.effects.splines import WAVES, Scale, spline_terms
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Polynomials:
 @dataclass(frozen=True)
 class Smooth:
     """The dose, its square, and a spline in the scaled dose, each centred on the fitted doses."""
+
+    SCALED_DOSE: ClassVar[int] = 2  # its place among the terms
 
     scale: Scale
     least: float

@@ -7,8 +7,7 @@ from numpy.polynomial.legendre import legvander
 
 from clipsize.arrays import Floats, Ints
 from clipsize_training.effects.evidence import Prior, penalties
-from clipsize_training.effects.scales import Scale
-from clipsize_training.effects.splines import WAVES, spline_terms
+from clipsize_training.effects.splines import WAVES, Scale, spline_terms
 from clipsize_training.regression.design import Design
 from clipsize_training.regression.gram import Gram
 

@@ -1,4 +1,4 @@
-"""An estimator's answer to a study: for JSON, for reading, and row by row."""
+"""A method fitted to a study, and its answer: for JSON, for reading, and row by row."""
 
 from dataclasses import asdict
 from typing import Any
@@ -8,14 +8,45 @@ import numpy as np
 from clipsize.arrays import Floats
 from clipsize_training.effects.dose import DoseResponse
 from clipsize_training.effects.estimator import YesOrNo
-from clipsize_training.effects.learners import MetaLearner
+from clipsize_training.effects.learners import MetaLearner, SLearner, TLearner, XLearner
 from clipsize_training.effects.matching import PropensityMatching
+from clipsize_training.effects.naive import DifferenceInMeans
+from clipsize_training.effects.order_table import COSTS
 from clipsize_training.effects.study import Study
+from clipsize_training.tables import find_column
 
 Findings = dict[str, Any]
 POOR_OVERLAP = 0.2  # the share of an arm with no like in the other
 POOR_BALANCE = 0.25  # pooled standard deviations: the usual limit
 FEW_EFFECTIVE_ROWS = 0.1  # of all rows
+METHODS = {
+    "naive": DifferenceInMeans,
+    "psm": PropensityMatching,
+    "s": SLearner,
+    "t": TLearner,
+    "x": XLearner,
+    "dose": DoseResponse,
+}
+
+
+def fit_study(study: Study, method: str, settings: dict[str, Any]) -> Any:
+    """Fit a method, with those of the settings that it takes. Rows in time order get blocks."""
+    estimator = METHODS[method]()
+    goal = "lowest" if study.outcome in COSTS else "highest"
+    settings = {
+        "categorical": study.categorical,
+        "block_size": "auto" if study.time else 1,
+        "goal": goal,
+    } | settings
+    if "modifiers" in settings:
+        settings["modifiers"] = [
+            find_column(study.features, name, "The features") for name in settings["modifiers"]
+        ]
+    estimator.set_params(**{name: settings[name] for name in settings.keys() & estimator.get_params()})
+    weights = [study.rows[study.weights]] if study.weights else []
+    return estimator.fit(
+        study.feature_table, study.rows[study.outcome], study.rows[study.treatment], *weights
+    )
 
 
 def of(estimator: YesOrNo | DoseResponse, study: Study) -> Findings:
@@ -107,7 +138,7 @@ def row_by_row(estimator: YesOrNo | DoseResponse, study: Study) -> dict[str, Flo
     return columns
 
 
-def describe(found: Findings) -> str:
+def describe(found: Findings) -> list[str]:
     lines = [
         f"Effect of {found['treatment']} on {found['outcome']} ({found['method']}, {found['rows']:,} rows)"
     ]
@@ -116,13 +147,7 @@ def describe(found: Findings) -> str:
     lines.append("Adjusted for: " + (", ".join(found["features"]) or "nothing"))
     if found["time"]:
         lines.append(f"Rows are ordered by {found['time']}, and the errors allow for shared noise.")
-    lines += _curve_lines(found) if "dose" in found else _average_lines(found)
-    return "\n".join(map(printable, lines))
-
-
-def printable(line: str) -> str:
-    """A column's name must not be able to steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in line)
+    return lines + (_curve_lines(found) if "dose" in found else _average_lines(found))
 
 
 def _average_lines(found: Findings) -> list[str]:

@@ -1,6 +1,7 @@
 """The S-, T- and X-learners of Künzel et al. 2019: each row's effect, from any regressor."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -9,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from clipsize.arrays import Bools, Floats
+from clipsize.arrays import Bools, Floats, Ints
 from clipsize.errors import ClipsizeError
 from clipsize_training.effects.blocks import BlockSize, folds_of, shuffled_positions
 from clipsize_training.effects.doubly_robust import Correction, doubly_robust
@@ -23,7 +24,8 @@ from clipsize_training.effects.propensity import (
     Propensity,
     refuse_separated,
 )
-from clipsize_training.effects.smooth_boost import SmoothBoost, require_rows
+from clipsize_training.effects.smooth_boost import MANY_ROWS, SmoothBoost, require_rows
+from clipsize_training.effects.threads import one_blas_thread
 
 FEWEST_ROWS = 10  # in each arm
 RESAMPLE_ROWS, RESAMPLE_ARM_ROWS = 50_000, 1_000  # a refit needs no more than both of these
@@ -131,7 +133,7 @@ class MetaLearner(YesOrNo):
         if self.base is None:
             require_rows(self._rows.features)
         refuse_separated(self._rows)
-        self._fit = self._learn(self._rows, np.ones(len(self._rows), bool))
+        self._fit = self._learn(self._rows, self._first_outcome_models(), np.ones(len(self._rows), bool))
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -173,20 +175,28 @@ class MetaLearner(YesOrNo):
     def _effect_model(self, sample: Sample, outcomes: OneModel | TwoModels) -> Effects:
         return outcomes
 
-    def _regress(self, features: Floats, target: Floats, sample: Sample) -> Any:
+    def _regress(self, features: Floats, target: Floats, blocks: Ints) -> Any:
         if self.base is None or not features.shape[1]:
-            return SmoothBoost.fit(features, target, sample.blocks, self.random_state)
+            return SmoothBoost.fit(features, target, blocks, self.random_state)
         return clone(self.base).fit(features, target)
 
     def _by_arm(self, sample: Sample, target: Floats) -> TwoModels:
         def regress(arm: Bools) -> Any:
-            rows = sample[arm]
-            return self._regress(rows.features, target[arm], rows)
+            return self._regress(sample.features.compress(arm, axis=0), target[arm], sample.blocks[arm])
 
         return TwoModels((regress(~sample.treated), regress(sample.treated)))
 
-    def _learn(self, sample: Sample, kept: Bools) -> Fit:
-        outcomes = self._outcome_models(sample)
+    def _first_outcome_models(self) -> OneModel | TwoModels:
+        """The default base also needs the propensity, which a large table fits on another core meanwhile."""
+        if self.base is not None or len(self._rows) < MANY_ROWS:
+            return self._outcome_models(self._rows)
+        with one_blas_thread(), ThreadPoolExecutor(1) as beside:
+            propensity = beside.submit(lambda: self._propensity)
+            outcomes = self._outcome_models(self._rows)
+            propensity.result()
+        return outcomes
+
+    def _learn(self, sample: Sample, outcomes: OneModel | TwoModels, kept: Bools) -> Fit:
         model = self._effect_model(sample, outcomes)
         if self.base is not None:
             return Fit(model)
@@ -229,14 +239,14 @@ class MetaLearner(YesOrNo):
         draws = (
             shuffled_positions(sample.blocks, random, sample.treated) < share for _ in range(self.resamples)
         )
-        return share, [self._learn(sample[kept], kept) for kept in draws]
+        return share, [self._learn(rows := sample[kept], self._outcome_models(rows), kept) for kept in draws]
 
 
 class SLearner(MetaLearner):
     """One regression μ(x, w) on the features and the treatment: the effect is μ(x, 1) − μ(x, 0)."""
 
     def _outcome_models(self, sample: Sample) -> OneModel:
-        return OneModel(self._regress(np.c_[sample.features, sample.treated], sample.outcome, sample))
+        return OneModel(self._regress(np.c_[sample.features, sample.treated], sample.outcome, sample.blocks))
 
 
 class TLearner(MetaLearner):

@@ -9,18 +9,21 @@ from clipsize_training.effects.inputs import Data, numbers
 MOST_POINTS, BINS = 3_000, 15
 
 
-def plot_dose(
-    fitted: DoseResponse, treatment: Data, y: Data, labels: tuple[str, str] = ("treatment", "outcome")
-) -> Figure:
+def draw_dose(
+    fitted: DoseResponse,
+    treatment: Data,
+    y: Data,
+    figure: Figure,
+    names: tuple[str, str] = ("treatment", "outcome"),
+) -> None:
     """The rows, their unadjusted means, and the adjusted curve: the gap between those is confounding."""
     doses = numbers(treatment, "The treatment")
     outcome, grid, curve = numbers(y, "The outcome", len(doses)), fitted.doses_, fitted.average_curve()
     inside = np.flatnonzero((doses >= grid[0]) & (doses <= grid[-1]))
     shown = np.random.default_rng(0).permutation(inside)[:MOST_POINTS]
-    bins = np.searchsorted(np.quantile(doses[inside], np.linspace(0, 1, BINS + 1)), doses[inside])
+    bins = np.searchsorted(np.quantile(doses[inside], np.arange(1, BINS) / BINS), doses[inside])
     means = np.array([[part[inside][bins == k].mean() for k in np.unique(bins)] for part in (doses, outcome)])
 
-    figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
     axes.scatter(doses[shown], outcome[shown], s=5, color="0.8", label="rows")
     axes.plot(*means, "o", color="0.25", markersize=4, label="unadjusted means")
@@ -31,7 +34,6 @@ def plot_dose(
     heights = np.r_[np.quantile(outcome, [0.05, 0.95]), curve.low, curve.high, means[1]]
     room = 0.1 * np.ptp(heights) or 1.0
     axes.set_ylim(heights.min() - room, heights.max() + room)
-    axes.set_xlabel(labels[0], parse_math=False)
-    axes.set_ylabel(labels[1], parse_math=False)
-    figure.legend(loc="outside upper center", ncols=5, frameon=False)
-    return figure
+    axes.set_xlabel(names[0], parse_math=False)
+    axes.set_ylabel(names[1], parse_math=False)
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=5, frameon=False)

@@ -212,6 +212,8 @@ def _make_treatment(study: Study, question: Question) -> None:
                 f"{column.name} runs from {column.min()!r} to {column.max()!r}."
             )
         study.rows = study.rows.with_columns(treated)
+    elif len(values := column.unique().sort().to_list()) == 2 and values != [0, 1]:
+        study.notes.append(f"Rows whose {column.name} is {values[1]:g} are the treated.")
 
 
 def _some(column: pl.Series) -> str:
