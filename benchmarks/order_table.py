@@ -1,4 +1,4 @@
-"""Building the order table: against Polars only parsing the same files, and from 1M to 10M rows."""
+"""Building and writing the order table: against Polars only parsing its files, and from 1M to 10M rows."""
 
 import gzip
 import shutil
@@ -62,11 +62,13 @@ def against_parsing(name: str, paths: list[Path], folder: Path) -> Figure:
         job()
     timings = paired(jobs, rounds=5)
     detail = (
-        f"{timings.seconds('built'):.3f} s against {timings.seconds('polars'):.3f} s; "
-        f"{timings.ratio('written', 'polars'):.2f}× with Parquet written and synced"
+        f"{timings.seconds('written'):.3f} s against {timings.seconds('polars'):.3f} s; "
+        f"{timings.ratio('built', 'polars'):.2f}× before Parquet is written and synced"
     )
-    ratio = timings.ratio("built", "polars")
-    return Figure(f"Order table ÷ Polars parsing ({name})", ratio, at_most=3, detail=detail)
+    ratio = timings.ratio("written", "polars")
+    return Figure(
+        f"Order table, built and written ÷ Polars parsing ({name})", ratio, at_most=3, detail=detail
+    )
 
 
 def growth(folder: Path, files: str) -> Iterator[Figure]:

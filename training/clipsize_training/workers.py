@@ -12,10 +12,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
-
 from clipsize.errors import ClipsizeError
 
 Item = TypeVar("Item")
@@ -38,8 +34,11 @@ class Workers:
         The function must be picklable, and harmless to run twice: a dead worker's partition is run again.
         """
         with ExitStack() as stack:
-            submit, width = self._start(stack)
             advance = _progress(stack, doing, len(items))
+            if len(items) == 1 and not self.client:
+                yield function(items[0])
+                return
+            submit, width = self._start(stack)
             for result in _in_order((submit(partial(function, item)) for item in items), ahead=2 * width):
                 advance()
                 yield result
@@ -108,6 +107,10 @@ def _in_order(futures: Iterator[Future[Result]], ahead: int) -> Iterator[Result]
 def _progress(stack: ExitStack, doing: str, total: int) -> Callable[[], None]:
     if not sys.stderr.isatty():
         return lambda: None
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     progress = stack.enter_context(Progress(console=console, transient=True, redirect_stdout=False))
     # One partition has no steps to count, so its bar pulses.

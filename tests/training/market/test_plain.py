@@ -99,3 +99,17 @@ def test_levels_numbered_from_zero_are_refused(tmp_path):
     path.write_text(f"{BOOK},bid_price_0,bid_size_0,ask_price_0,ask_size_0\n{TIME},ABC,8,1,12,1,9,1,11,1\n")
     with pytest.raises(ClipsizeError, match="numbered from 0"):
         order_table([path])
+
+
+def test_the_books_of_two_venues_are_not_taken_for_one_market(tmp_path):
+    path = tmp_path / "books.csv"
+    path.write_text(f"{BOOK},Exchange\n{TIME},ABC,9,1,11,1,north\n{TIME},ABC,8,1,12,1,south\n")
+    with pytest.raises(ClipsizeError, match="two venues, north and south"):
+        order_table([path])
+
+
+def test_an_invisible_character_does_not_make_a_second_symbol(tmp_path):
+    path = tmp_path / "books.csv"
+    path.write_text(f"{BOOK}\n{TIME},ABC,9,1,11,1\n{TIME},ABC\u200b,9,1,11,1\n", encoding="utf-8")
+    with pytest.raises(ClipsizeError, match=r"row 3: symbol is .* invisible"):
+        order_table([path])

@@ -9,6 +9,7 @@ from clipsize_training.tables import Header, Kind, read_batches
 SYNONYMS = {
     "time": ("timestamp", "datetime", "ts", "trade_time", "fill_time", "filled_at", "exec_time"),
     "symbol": ("ticker", "sym", "instrument"),
+    "venue": ("exchange",),
     "side": ("aggressor", "aggressor_side", "taker_side"),
     "price": ("px", "trade_price", "fill_price", "exec_price"),
     "size": ("qty", "quantity", "amount", "trade_size", "fill_size", "fill_qty", "filled_size", "filled_qty"),

@@ -44,6 +44,8 @@ def symbol_batches(
             batch = batch.with_columns(symbol=pl.lit(""))
         refuse_empty(batch, header.path, "time", "symbol")
         for (symbol,), rows in parted(batch, "symbol"):
+            if not symbol.isprintable():
+                refuse_rows(rows, pl.lit(True), header.path, "symbol", "which holds an invisible character")
             first = spellings.setdefault(unicodedata.normalize("NFKC", symbol).casefold(), symbol)
             if symbol != first:
                 refuse_rows(
@@ -96,8 +98,9 @@ def signed_sizes(batch: pl.DataFrame, path: Path) -> pl.Series:
 
 def _read_books(header: Header) -> Iterator[Chunk]:
     kinds = book_kinds(header)
-    for symbol, simulated, rows in symbol_batches(header, kinds, {}):
-        yield Chunk(symbol, books=rows.select("time", *kinds), simulated=simulated)
+    for symbol, simulated, batch in symbol_batches(header, kinds, {"venue": "text"}):
+        for (venue,), rows in parted(batch, "venue") if "venue" in batch else [((None,), batch)]:
+            yield Chunk(symbol, books=rows.select("time", *kinds), venue=venue or "", simulated=simulated)
 
 
 def _read_trades(header: Header) -> Iterator[Chunk]:

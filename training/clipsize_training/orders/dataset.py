@@ -19,7 +19,7 @@ from clipsize_training.orders.gaps import survey
 from clipsize_training.orders.given import order_table_format
 from clipsize_training.orders.merge import merge_recordings
 from clipsize_training.orders.output import write_tables
-from clipsize_training.orders.own_orders import join_own_orders, split_own_files
+from clipsize_training.orders.own_fills import split_own_files
 from clipsize_training.orders.spool import Recording, spool
 from clipsize_training.orders.table import OrderTable
 from clipsize_training.orders.tape import Tape
@@ -65,6 +65,8 @@ def open_dataset(
                 recording.counts += repeats
         counts, outcomes = Counts(), None
         if logs:
+            from clipsize_training.orders.own_orders import join_own_orders  # It loads the whole sizer.
+
             own = join_own_orders(logs, fills, recordings, tapes, timing, symbol, folder)
             recordings, counts, outcomes, notes = own.recordings, own.counts, own.outcomes, notes + own.notes
             tapes = {found: replace(tape, levels=recordings[found].levels) for found, tape in tapes.items()}
@@ -113,9 +115,9 @@ def _why_empty(table: OrderTable, tape: Tape | None) -> str:
     elif tape and len(tape.stretches_ns) > 2 and not np.median(np.diff(tape.stretches_ns)):
         apart_s = np.median(np.diff(tape.stretches_ns[:, 0])) / 1e9
         cause = (
-            f"its books are {apart_s:.4g} s apart, so they do not show the market "
-            f"{spell_duration(table.timing.horizon_ns)} after a decision. Books must come at least once a "
-            "horizon, and every 30 minutes: give more frequent ones or a longer --horizon"
+            f"its books are {apart_s:.4g} s apart, and must come at least once a horizon "
+            f"({spell_duration(table.timing.horizon_ns)}) and every 30 minutes. Give more frequent ones or "
+            "a longer --horizon"
         )
     elif tape and (longest_ns := int(np.diff(tape.stretches_ns).max())) <= table.timing.horizon_ns:
         cause = (

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from clipsize.decision_log import FILE_PATTERN, is_decision_log
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.columns import has_columns, read_columns
 from clipsize_training.market.plain import aggressor_sides
@@ -25,12 +26,16 @@ class OwnFills:
     dropped: dict[str, int]
 
 
-def is_fills(path: Path) -> bool:
-    try:
-        header = read_header(path)
-    except ClipsizeError:  # Some vendor's binary file.
-        return False
-    return not header.has("bid_price_1") and _id_column(header) is not None
+def split_own_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:
+    """The decision log's files, the fills, and all others. The log and the fills need each other."""
+    logs = [path for path in paths if path.match(FILE_PATTERN) or is_decision_log(path)]
+    others = sorted({*paths} - {*logs})
+    fills = [path for path in others if logs and _is_fills(path)]
+    if logs and not fills:
+        raise ClipsizeError(
+            f"{logs[0]} is a decision log. Give your fills too, with decision_id, time, price, size and fee."
+        )
+    return logs, fills, [path for path in others if path not in fills]
 
 
 def read_fills(paths: Sequence[Path]) -> OwnFills:
@@ -60,6 +65,14 @@ def read_fills(paths: Sequence[Path]) -> OwnFills:
         "duplicate_fill": sized.height - distinct.height,
     }
     return OwnFills(by_decision, dropped)
+
+
+def _is_fills(path: Path) -> bool:
+    try:
+        header = read_header(path)
+    except ClipsizeError:  # Some vendor's binary file.
+        return False
+    return not header.has("bid_price_1") and _id_column(header) is not None
 
 
 def _id_column(header: Header) -> str | None:

@@ -9,14 +9,13 @@ import numpy as np
 import polars as pl
 
 from clipsize.arrays import Floats, Ints
-from clipsize.decision_log import FILE_PATTERN, is_decision_log
 from clipsize.errors import ClipsizeError
 from clipsize_training.market.contract import TIME
 from clipsize_training.orders.books import Books, first_faults, tidy
 from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.logged import Decision, as_arrays, filled_decisions
 from clipsize_training.orders.moments import Moments, slippage_bps
-from clipsize_training.orders.own_fills import is_fills, read_fills
+from clipsize_training.orders.own_fills import read_fills
 from clipsize_training.orders.pieces import write_piece
 from clipsize_training.orders.spool import Recording
 from clipsize_training.orders.table import LABELS, ORDER_COLUMNS
@@ -41,18 +40,6 @@ class OwnOrders:
     """OUTCOME_COLUMNS for each decision that has fills. `fault` says why one is not in the table."""
     counts: Counts
     notes: list[str]
-
-
-def split_own_files(paths: Sequence[Path]) -> tuple[list[Path], list[Path], list[Path]]:
-    """The decision log's files, the fills, and all others. The log and the fills need each other."""
-    logs = [path for path in paths if path.match(FILE_PATTERN) or is_decision_log(path)]
-    others = sorted({*paths} - {*logs})
-    fills = [path for path in others if logs and is_fills(path)]
-    if logs and not fills:
-        raise ClipsizeError(
-            f"{logs[0]} is a decision log. Give your fills too, with decision_id, time, price, size and fee."
-        )
-    return logs, fills, [path for path in others if path not in fills]
 
 
 def join_own_orders(
