@@ -8,6 +8,7 @@ from onnx.external_data_helper import set_external_data
 
 from clipsize import Sizer
 from clipsize.errors import ClipsizeError
+from clipsize.kernel.bulk import raw_features
 from clipsize.model import Network
 from clipsize.network import session
 from clipsize_training.fit.boosted_drift import trees_to_onnx
@@ -27,7 +28,10 @@ def clock_samples(market, rows):
 
 
 def forecast_error(model, market):
+    """On books inside the trained range: the service takes no forecast from the others."""
     books = market.books(2000, seed=99)
+    raw = raw_features(books.bids, books.asks, np.zeros((2000, 0)), model.levels, model.depth)
+    books = books[((model.scaling.low <= raw) & (raw <= model.scaling.high)).all(1)]
     served, truth = Sizer(models=[model]).size_many(REQUEST, books.bids, books.asks), market.drift_bps(books)
     return np.linalg.norm(served["forecast_bps"] - truth) / np.linalg.norm(truth)
 

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from clipsize.errors import ClipsizeError
 from clipsize.model_file import digest
 from clipsize_training.fit.lessons import TooLittleData
 from clipsize_training.fit.settings import Settings
@@ -130,3 +131,11 @@ def test_the_share_of_the_exit_that_the_book_foretells_is_found():
     table = MARKET.orders(20_000).drop("move_bps", "slippage_bps")
     assert train_frame(table, HORIZON_MS).model.exit.walk_share == 0
     assert train_frame(half_walked(table), HORIZON_MS).model.exit.walk_share == pytest.approx(0.5, abs=0.11)
+
+
+@pytest.mark.parametrize(
+    ("column", "message"), [("move_bps", "move_bps reaches"), ("signal_a", "signal column")]
+)
+def test_numbers_too_large_to_square_are_refused(column, message):
+    with pytest.raises(ClipsizeError, match=message):
+        train_frame(own_orders(SIZES, **{"move_bps": NOISE, column: 1e200 * NOISE}), HORIZON_MS)

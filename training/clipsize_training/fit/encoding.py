@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 
 from clipsize.arrays import Floats
+from clipsize.errors import ClipsizeError
 from clipsize.kernel.bulk import mirrored, raw_features
 from clipsize.model import Scaling
 from clipsize_training.fit.lessons import EVERY_ROW, EXITS, MIN_ROWS, Encoding, Source, TooLittleData
 from clipsize_training.orders.books import Books
 
+LARGEST_SIGNAL = 1e100  # its square must stay finite
 TAIL_SHARE = 0.001  # of books at each end of a feature's range: too rare to count as evidence
 
 
@@ -33,6 +35,8 @@ def _side_depths(frame: pl.DataFrame) -> Floats:
 
 def _raw(levels: int, depth: float, frame: pl.DataFrame) -> Floats:
     books = Books.from_frame(frame)
+    if (wildest := np.abs(books.signals).max(initial=0)) > LARGEST_SIGNAL:
+        raise ClipsizeError(f"a signal column reaches {wildest:g}; it must be within ±{LARGEST_SIGNAL:g}.")
     return raw_features(books.bids, books.asks, books.signals, levels, depth)
 
 

@@ -23,6 +23,7 @@ from clipsize_training.workers import LOCAL, Workers
 T = TypeVar("T")
 
 MIN_ROWS = 100
+LARGEST_BPS = 1_000_000
 MIN_BLOCKS, MAX_BLOCKS = 10, 80
 BLOCK_HORIZONS = 2  # skipping one block then purges a horizon and embargoes another
 SUPPORTING_ROWS = 10  # fewer rows than this are no evidence for a side, or for a range of sizes
@@ -119,6 +120,10 @@ class Encoding:
     def rows(self, kind: Kind, frame: pl.DataFrame) -> Rows:
         books = Books.from_frame(frame)
         size, label = frame["size"].to_numpy(), frame[kind.column].to_numpy()
+        if (wildest := np.abs(label).max(initial=0)) > LARGEST_BPS:
+            raise ClipsizeError(
+                f"{kind.column} reaches {wildest:g}; in bps it must be within ±{LARGEST_BPS:,}."
+            )
         side = np.where(size < 0, -1.0, 1.0)
         raw = raw_features(books.bids, books.asks, books.signals, self.levels, self.depth)
         factor = frame["size_factor"].fill_null(1)

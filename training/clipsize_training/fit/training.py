@@ -125,7 +125,7 @@ class _Course:
             return None
         learned = learn_exit(lesson, self.settings)
         score = learned.finding.score
-        if score.t_ratio < 0 and self.settings.free_form:
+        if score.t_ratio < -1 and self.settings.free_form:
             self.notes.append(
                 f"{without}: on later data that erred by {score.rival_rmse_bps:.3g} bps, and the best "
                 f"curve by {score.rmse_bps:.3g}. --basis or --degree keeps a curve all the same."
