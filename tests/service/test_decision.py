@@ -200,3 +200,32 @@ class TestEvidence:
     def test_a_request_that_does_not_fit_the_model_is_refused(self, changes, named):
         with pytest.raises(ClipsizeError, match=named):
             self.size(**changes)
+
+
+@pytest.mark.parametrize("models", [40, pytest.param(500, marks=pytest.mark.slow)])
+def test_the_search_misses_no_peak_of_the_curve(models):
+    rng = np.random.default_rng(0)
+    books = made_up.arrays([made_up.book(rng) for _ in range(1000)])
+    for number in range(models):
+        trained = Sizer(models=[made_up.model(rng, wild=rng.random() < 0.7)])
+        rules = {
+            "symbol": "ABC",
+            "fee_bps": 0.5,
+            "lot_size": 0.5,
+            "max_size": 120,
+            "impact_credit": number % 2,
+        }
+        rows, forecasts = rng.integers(0, 1000, 100), rng.uniform(0, rng.choice([6, 30]), 100)
+        given = (
+            books[0][rows],
+            books[1][rows],
+            forecasts,
+            rng.integers(-90, 30, 100) * rng.integers(0, 2, 100),
+        )
+        found = trained.size_many(rules | {"max_position": 999}, *given, {"alpha": 0})["expected_profit"]
+        bids, asks, *columns = (np.repeat(column, 240, axis=0) for column in given)
+        curves = trained.curve_many(
+            rules, bids, asks, np.tile(np.arange(1, 241) / 2, 100), *columns, {"alpha": 0}
+        )
+        best = np.nan_to_num(curves["profit"]).reshape(100, 240).max(axis=1)
+        assert (found >= 0.999 * best - 1e-9).all(), number

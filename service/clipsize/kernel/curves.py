@@ -9,6 +9,8 @@ from clipsize.kernel.jit import Record, inline, lean
 from clipsize.kernel.plan import EFFECT, OUTCOME, Plan
 from clipsize.model import MAX_DEGREE, MAX_PIECES
 
+AS_LEARNED, CLAMPED, HELD_LEVEL, WALKED = range(4)
+"""The rules that can set the cost of an exit."""
 PEAK_SAMPLES = 16
 MAX_PEAKS = MAX_PIECES * (MAX_DEGREE // 2 + 2)
 
@@ -153,10 +155,14 @@ def _add_peak(curve: Record, piece: int, low: float, high: float, fee_bps: float
 
 
 @inline
-def rising_total(curve: Record, size: float, fee_bps: float) -> float:
-    """size·(max(exit, 0) + fee), never falling as size grows. Beyond its reach, exit keeps its last value."""
-    total = size * (max(value(curve, min(size, curve.reach)), 0.0) + fee_bps)
+def rising_total(curve: Record, size: float, fee_bps: float) -> tuple[float, int]:
+    """size·(max(exit, 0) + fee), never falling as size grows, and which of these rules set it.
+
+    Beyond its reach, exit keeps its last value.
+    """
+    exit_bps = value(curve, min(size, curve.reach))
+    total, rule = size * (max(exit_bps, 0.0) + fee_bps), AS_LEARNED if exit_bps > 0 else CLAMPED
     for peak in range(curve.peaks):
-        if curve.peak_sizes[peak] < size:
-            total = max(total, curve.peak_costs[peak])
-    return float(total)
+        if curve.peak_sizes[peak] < size and curve.peak_costs[peak] > total:
+            total, rule = curve.peak_costs[peak], HELD_LEVEL
+    return total, rule

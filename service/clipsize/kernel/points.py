@@ -34,7 +34,7 @@ def describe(trade: Trade, size: float, point: Floats) -> None:
     leaves = not trade.terms.round_trip or trade.position + size <= exit_room(trade) * slack
     some = max(size, 1e-100)  # an average over no size is its limit
     variance = max(value(curves[EFFECT_VARIANCE], size), 0.0)
-    exit_bps = unwind(trade, curves[EXIT], trade.opposite, some) / some - trade.terms.fee_bps
+    exit_bps = unwind(trade, curves[EXIT], trade.opposite, some)[0] / some - trade.terms.fee_bps
     point[SIZE] = size
     point[EFFECT_BPS] = value(curves[EFFECT], size) if effect else np.nan
     point[EFFECT_SE_BPS] = math.sqrt(variance) if effect and curves[EFFECT].pieces else np.nan

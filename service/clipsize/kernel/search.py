@@ -1,8 +1,8 @@
 """The search for the best size.
 
-Profit is smooth between stops: the ends of levels on both sides, the size that closes the position, and
-the knots and edges of the learned curves. The search visits the lot on either side of each stop, adds
-samples where a learned curve could bend, and climbs any hump between two visits.
+Profit is smooth between stops: the ends of levels on both sides, the size that closes the position, the
+knots and edges of the learned curves, and the corners where a clamp takes hold. The search visits the lot on
+either side of each, adds samples where a learned curve could bend, and climbs any hump between two visits.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from clipsize.kernel.jit import inline, lean
 from clipsize.kernel.limits import first_valid
 from clipsize.kernel.lots import lots_within, size_of
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE
-from clipsize.kernel.trade import CLOSING_EXIT, Trade, hopeless_from, profit, trusted_size
+from clipsize.kernel.trade import CLOSING_EXIT, Trade, assess, hopeless_from, trusted_size
 
 TIE = 1e-13
 """A charge on notional, just above rounding error: the smaller size wins a tie, and no order beats zero."""
@@ -23,10 +23,16 @@ GROWTH, FINEST, COARSEST = 0.75, 1 / 256, 1 / 6
 """Samples grow by GROWTH of their size, within these shares of the range."""
 
 
-@lean
-def score(trade: Trade, lots: float) -> float:
+@inline
+def _assess(trade: Trade, lots: float) -> tuple[float, int]:
     size = size_of(trade.step, lots)
-    return profit(trade, size) - TIE * trade.unit * size
+    profit, branches = assess(trade, size)
+    return profit - TIE * trade.unit * size, branches
+
+
+@inline
+def score(trade: Trade, lots: float) -> float:
+    return _assess(trade, lots)[0]
 
 
 @inline
@@ -78,18 +84,35 @@ def _climb(trade: Trade, low: float, high: float) -> float:
 
 
 @lean
+def _corner(trade: Trade, low: float, high: float, branches: int) -> float:
+    """The last lots at which profit takes the `branches` of `low`; the first after, if that is `low`."""
+    start = low
+    while high - low > _nudge(start):
+        middle = np.floor((low + high) / 2)
+        if _assess(trade, middle)[1] == branches:
+            low = middle
+        else:
+            high = middle
+    return low if low > start else high
+
+
+@lean
 def best_lots(trade: Trade, most: float) -> float:
     """The valid count of lots with the highest profit; 0 if none profits, NaN if one is not finite."""
     best = best_score = last_score = 0.0
     last = lots = first_valid(trade, 1.0)
+    last_branches = 0
     while lots <= most:
-        here = score(trade, lots)
+        here, branches = _assess(trade, lots)
         if not np.isfinite(here):
             return np.nan
         if lots - last > _nudge(lots) and first_valid(trade, last + 1) == last + 1:
+            if branches != last_branches:
+                lots = _corner(trade, last, lots, last_branches)
+                here, branches = _assess(trade, lots)
             # A hump shows as a slope toward the inside, at the higher end.
             inside = lots - _nudge(lots) if here > last_score else last + _nudge(last)
-            if score(trade, inside) > max(here, last_score):
+            if last < inside < lots and score(trade, inside) > max(here, last_score):
                 top = _climb(trade, last, lots)
                 top_score = score(trade, top)
                 if top_score > best_score:
@@ -98,6 +121,6 @@ def best_lots(trade: Trade, most: float) -> float:
             best, best_score = lots, here
         if here < 0 and hopeless_from(trade, size_of(trade.step, lots)):
             break
-        last, last_score = lots, here
+        last, last_score, last_branches = lots, here, branches
         lots = next_visit(trade, lots, most)
     return best

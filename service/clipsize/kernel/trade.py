@@ -20,6 +20,7 @@ from clipsize.arrays import Floats
 from clipsize.kernel.book import BPS, ROUNDING, Ladder, ladders, level_at, walk
 from clipsize.kernel.curves import (
     CURVE,
+    WALKED,
     contract,
     contract_variance,
     dot,
@@ -163,13 +164,13 @@ def exit_room(trade: Trade) -> float:
 
 
 @inline
-def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> float:
-    """The cost of leaving a position of `size` at the horizon, through what is now `ladder`."""
+def unwind(trade: Trade, exit: Record, ladder: Ladder, size: float) -> tuple[float, int]:
+    """The cost of leaving a position of `size` at the horizon, through what is now `ladder`, and its rule."""
     walked = walk(ladder, size)
-    learned = trade.walk_share * walked + rising_total(exit, size, trade.terms.fee_bps)
-    if size <= trusted_size(trade, exit):
-        return learned
-    return max(learned, walked + size * trade.terms.fee_bps)
+    learned, rule = rising_total(exit, size, trade.terms.fee_bps)
+    learned += trade.walk_share * walked
+    walked += size * trade.terms.fee_bps
+    return (walked, WALKED) if size > trusted_size(trade, exit) and walked > learned else (learned, rule)
 
 
 @inline
@@ -198,19 +199,29 @@ def _in_money(trade: Trade, size: float, gain: float) -> float:
 
 
 @lean
+def assess(trade: Trade, size: float) -> tuple[float, int]:
+    """The profit, and a number for the branches of min and max that it took. Where that changes is a corner."""
+    curves, effect = trade.curves, _counted_effect(trade, size)
+    slippage = max(value(curves[SLIPPAGE], size), 0.0)
+    gain = size * (trade.forecast_bps + effect - slippage) - _paid(trade, size)
+    branches = (effect > 0) + 2 * (effect < 0) + 4 * (slippage > 0)
+    if trade.terms.round_trip and trade.position + size > 0:
+        added, rule = unwind(trade, curves[EXIT], trade.opposite, trade.position + size)
+        if trade.position > 0:
+            added -= unwind(trade, curves[EXIT], trade.opposite, trade.position)[0]
+        gain -= max(added, 0.0)
+        branches += 8 * rule
+    if trade.terms.round_trip and trade.position < 0:
+        spared, rule = unwind(trade, curves[CLOSING_EXIT], trade.taken, closed(trade, size))
+        paid = _paid(trade, closed(trade, size))
+        gain += min(spared, paid)
+        branches += 32 * (1 + rule) * (spared < paid)
+    return _in_money(trade, size, gain), branches
+
+
+@inline
 def profit(trade: Trade, size: float) -> float:
-    curves, slippage = trade.curves, max(value(trade.curves[SLIPPAGE], size), 0.0)
-    gain = size * (trade.forecast_bps + _counted_effect(trade, size) - slippage) - _paid(trade, size)
-    if trade.terms.round_trip:
-        if trade.position + size > 0:
-            added = unwind(trade, curves[EXIT], trade.opposite, trade.position + size)
-            if trade.position > 0:
-                added -= unwind(trade, curves[EXIT], trade.opposite, trade.position)
-            gain -= max(added, 0.0)
-        if trade.position < 0:
-            closing = closed(trade, size)
-            gain += min(unwind(trade, curves[CLOSING_EXIT], trade.taken, closing), _paid(trade, closing))
-    return _in_money(trade, size, gain)
+    return assess(trade, size)[0]
 
 
 @lean
