@@ -95,6 +95,8 @@ def effect(
     )
     found = {"method": method} | findings.of(estimator, study)
     if out is not None:
+        if hasattr(estimator, "resamples"):
+            say(f"Refitting {estimator.resamples} times, for each row's interval.")
         write_table(study.with_results(findings.row_by_row(estimator, study)), out)
     if plot is not None:
         from clipsize_training.effects.plot import draw_dose

@@ -1,9 +1,10 @@
 """The S-, T- and X-learners of Künzel et al. 2019: each row's effect, from any regressor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -47,10 +48,9 @@ class OneModel:
     def effect(self, features: Floats) -> Floats:
         return self.outcome(features, True) - self.outcome(features, False)
 
-    def held_out(self, sample: Sample) -> tuple[Floats, Floats]:
-        effect = self.effect(sample.features)
-        untreated = self.model.held_out - sample.treated * effect
-        return untreated, untreated + effect
+    def held_out(self, sample: Sample, effects: Floats) -> tuple[Floats, Floats]:
+        untreated = self.model.held_out - sample.treated * effects
+        return untreated, untreated + effects
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,11 @@ class MetaLearner(YesOrNo):
         if self.base is None:
             require_rows(self._rows.features)
         refuse_separated(self._rows)
-        self._fit = self._learn(self._rows, self._first_outcome_models(), np.ones(len(self._rows), bool))
+        # Only the default base needs the propensity at once.
+        outcomes, _ = self._side_by_side(
+            [partial(self._outcome_models, self._rows), lambda: self.base is None and self._propensity]
+        )
+        self._fit = self._learn(self._rows, outcomes, np.ones(len(self._rows), bool))
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -150,7 +154,8 @@ class MetaLearner(YesOrNo):
         features = self._features(X)
         effect = self._fit.effect(features)
         share, refits = self._refits
-        squares = sum((refit.effect(features) - effect) ** 2 for refit in refits) / len(refits)
+        others = self._side_by_side([partial(refit.effect, features) for refit in refits])
+        squares = sum((other - effect) ** 2 for other in others) / len(refits)
         degrees = min(len(refits), int(self._rows.blocks[-1]))
         half = margin(np.sqrt(squares * share / (1 - share)), level, degrees)
         return effect - half, effect + half
@@ -186,24 +191,26 @@ class MetaLearner(YesOrNo):
 
         return TwoModels((regress(~sample.treated), regress(sample.treated)))
 
-    def _first_outcome_models(self) -> OneModel | TwoModels:
-        """The default base also needs the propensity, which a large table fits on another core meanwhile."""
+    def _side_by_side(self, jobs: Sequence[Callable[[], Any]]) -> Iterator[Any]:
+        """A user's base may not be safe on threads, and a small table gains nothing from them."""
         if self.base is not None or len(self._rows) < MANY_ROWS:
-            return self._outcome_models(self._rows)
-        with one_blas_thread(), ThreadPoolExecutor(1) as beside:
-            propensity = beside.submit(lambda: self._propensity)
-            outcomes = self._outcome_models(self._rows)
-            propensity.result()
-        return outcomes
+            yield from map(call, jobs)
+        else:
+            with one_blas_thread(), ThreadPoolExecutor(2) as threads:
+                yield from threads.map(call, jobs)
 
     def _learn(self, sample: Sample, outcomes: OneModel | TwoModels, kept: Bools) -> Fit:
         model = self._effect_model(sample, outcomes)
         if self.base is not None:
             return Fit(model)
-        averages = doubly_robust(sample, *outcomes.held_out(sample), self._propensity.scores[kept])
-        correction, effects = Correction.fit(
-            sample, model.effect(sample.features), averages, self._propensity
+        effects = model.effect(sample.features)
+        held_out = (
+            outcomes.held_out(sample, effects)
+            if isinstance(outcomes, OneModel)
+            else outcomes.held_out(sample)
         )
+        averages = doubly_robust(sample, *held_out, self._propensity.scores[kept])
+        correction, effects = Correction.fit(sample, effects, averages, self._propensity)
         return Fit(model, correction, averages, effects)
 
     @cached_property
@@ -239,7 +246,12 @@ class MetaLearner(YesOrNo):
         draws = (
             shuffled_positions(sample.blocks, random, sample.treated) < share for _ in range(self.resamples)
         )
-        return share, [self._learn(rows := sample[kept], self._outcome_models(rows), kept) for kept in draws]
+
+        def refit(kept: Bools) -> Fit:
+            rows = sample[kept]
+            return self._learn(rows, self._outcome_models(rows), kept)
+
+        return share, list(self._side_by_side([partial(refit, kept) for kept in draws]))
 
 
 class SLearner(MetaLearner):
