@@ -17,7 +17,7 @@ import httpx
 from benchmarks.measure import Figure, Timings, paired
 from benchmarks.serving import MODELS, TOKEN
 from clipsize import AsyncClient, Client, model_file
-from clipsize.connection import Endpoint, exchange
+from clipsize.client.connection import Endpoint, exchange
 from clipsize_training.fit.settings import Settings
 from clipsize_training.fit.training import train_frame
 from clipsize_training.market.simulator import SimulatedMarket

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Self
 
-from clipsize.connection import BROKEN, READ_BYTES, Endpoint, Reply
+from clipsize.client.connection import BROKEN, READ_BYTES, Endpoint, Reply
 
 DROPPED, REFUSED, TIMED_OUT = 0, -1, -2
 """Statuses of requests with no response: sent and then cut off; no connection to send on; no time left."""

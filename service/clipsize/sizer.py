@@ -12,11 +12,11 @@ from msgspec.structs import astuple
 from numpy.typing import ArrayLike, NDArray
 
 from clipsize import many, model_file
-from clipsize.allocation import allocate
+from clipsize.allocation.budget import allocate
 from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation, Failure, Problem, SideCurve
 from clipsize.arrays import per_row
 from clipsize.errors import ClipsizeError
-from clipsize.explanation import explain
+from clipsize.explanation.shapley import explain
 from clipsize.instruments import Instruments, combine, read_instruments
 from clipsize.kernel.many import Prepared, describe_books, size_books
 from clipsize.kernel.packed import Question

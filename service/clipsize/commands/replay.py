@@ -16,7 +16,7 @@ def replay(
     import msgspec
 
     from clipsize.decision_log import DecisionLog
-    from clipsize.replay import Replayer, agree
+    from clipsize.decision_log.replay import Replayer, agree
 
     decisions, same, different = DecisionLog(log), 0, 0
     examples: list[dict[str, Any]] = []

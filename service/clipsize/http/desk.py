@@ -9,11 +9,11 @@ from collections.abc import Callable
 import msgspec
 from msgspec import Raw
 
+from clipsize.decision_log.exploration import exploring
+from clipsize.decision_log.writer import LogWriter
 from clipsize.errors import ClipsizeError
-from clipsize.exploration import exploring
 from clipsize.http.metrics import Counters
 from clipsize.http.settings import Settings
-from clipsize.log_writer import LogWriter
 from clipsize.parsing import Parser
 from clipsize.request import ExplainRequest
 from clipsize.sizer import Sizer, parse_batch, parse_size

@@ -15,9 +15,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from clipsize.answers import Answer
 from clipsize.errors import STATUS_BY_CODE
+from clipsize.http.reloading import Watch
 from clipsize.http.routes import ROUTES
 from clipsize.kernel.terms import Limit
-from clipsize.reloading import Watch
 
 OTHER_ROUTE = "other"
 BUCKETS_S = (

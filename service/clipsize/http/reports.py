@@ -2,8 +2,8 @@
 
 import msgspec
 
+from clipsize.http.reloading import Refused, Watch
 from clipsize.model import BOOK_MODEL
-from clipsize.reloading import Refused, Watch
 
 
 class ModelInService(msgspec.Struct):

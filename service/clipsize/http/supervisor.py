@@ -23,12 +23,12 @@ from clipsize.http import warming
 from clipsize.http.desk import Desk
 from clipsize.http.errands import Errands
 from clipsize.http.metrics import Metrics
+from clipsize.http.reloading import Watch
 from clipsize.http.reports import list_models
 from clipsize.http.routes import ROUTES, Route
 from clipsize.http.settings import Settings
 from clipsize.http.updates import DONE, Update
 from clipsize.http.worker import BACKLOG, DRAIN_S, answer_requests, run_errands
-from clipsize.reloading import Watch
 from clipsize.sizer import Sizer
 
 POLL_S = 0.2

@@ -200,7 +200,7 @@ def _in_money(trade: Trade, size: float, gain: float) -> float:
 
 @lean
 def assess(trade: Trade, size: float) -> tuple[float, int]:
-    """The profit, and a number for the branches of min and max that it took. Where that changes is a corner."""
+    """The profit, and a number for the branches of min and max that it took: a change marks a corner."""
     curves, effect = trade.curves, _counted_effect(trade, size)
     slippage = max(value(curves[SLIPPAGE], size), 0.0)
     gain = size * (trade.forecast_bps + effect - slippage) - _paid(trade, size)

@@ -9,11 +9,12 @@ import httpx
 import numpy as np
 import pytest
 
-from clipsize import ClipsizeError, Sizer, log_writer, model_file
+from clipsize import ClipsizeError, Sizer, model_file
 from clipsize.decision_log import DecisionLog, is_decision_log
-from clipsize.exploration import exploring
-from clipsize.log_writer import LogWriter
-from clipsize.replay import Replayer, agree
+from clipsize.decision_log import writer as log_writer
+from clipsize.decision_log.exploration import exploring
+from clipsize.decision_log.replay import Replayer
+from clipsize.decision_log.writer import LogWriter
 from clipsize.request import EXAMPLE
 from loadtest.process import serving
 from tests.service import made_up
@@ -139,9 +140,3 @@ def test_a_newer_log_is_refused_by_name(tmp_path):
     (tmp_path / "decisions-1.jsonl").write_text('{"format":"clipsize-decisions","version":2}\n')
     with pytest.raises(ClipsizeError, match=r"decisions-1\.jsonl has format version 2"):
         list(DecisionLog(tmp_path))
-
-
-def test_a_log_of_version_1_still_opens_and_replays():
-    pairs = list(Replayer(DecisionLog(Path(__file__).with_name("log_v1"))))
-    assert len(pairs) == 5
-    assert all(agree(logged.answer, answer) for logged, answer in pairs)

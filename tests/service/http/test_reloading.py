@@ -7,7 +7,7 @@ import pytest
 
 from clipsize import ClipsizeError, Sizer, model_file, reloading
 from clipsize.atomic import replacing
-from clipsize.reloading import Watch
+from clipsize.http.reloading import Watch
 from clipsize.request import EXAMPLE
 from tests.service import made_up
 from tests.service.http.calls import eventually, metric

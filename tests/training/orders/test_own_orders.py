@@ -8,8 +8,8 @@ import pytest
 
 from clipsize.answers import Answer, Exploration
 from clipsize.decision_log import HEADER_LINE, Logged
+from clipsize.decision_log.exploration import exploring
 from clipsize.errors import ClipsizeError
-from clipsize.exploration import exploring
 from loadtest.process import serving
 from tests.training.orders.made_up import START_NS, books, build, seconds_of, times
 

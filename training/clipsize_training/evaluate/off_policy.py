@@ -23,10 +23,10 @@ import polars as pl
 
 from clipsize.answers import Answer
 from clipsize.decision_log import DecisionLog, Logged
+from clipsize.decision_log.exploration import Distribution
+from clipsize.decision_log.replay import Replayer
 from clipsize.errors import ClipsizeError
-from clipsize.exploration import Distribution
 from clipsize.model import Model
-from clipsize.replay import Replayer
 from clipsize.request import SizeRequest
 from clipsize.served import Served
 from clipsize.sizer import Sizer

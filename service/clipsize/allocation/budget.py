@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from clipsize.allocation.frontier import SHORTFALL, improve
 from clipsize.answers import Allocation, Answer
 from clipsize.arrays import Floats, Ints
 from clipsize.errors import ClipsizeError
-from clipsize.frontier import SHORTFALL, improve
 from clipsize.kernel.book import ROUNDING
 from clipsize.kernel.jit import Door
 from clipsize.kernel.knapsack import BRANCH, MAX_DEPTH, PICK, Search, solve

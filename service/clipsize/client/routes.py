@@ -8,7 +8,7 @@ import msgspec
 from msgspec.json import Decoder, Encoder
 
 from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation, Failure
-from clipsize.connection import Reply
+from clipsize.client.connection import Reply
 from clipsize.errors import ClipsizeError
 from clipsize.parsing import Body, plain
 

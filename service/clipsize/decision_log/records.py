@@ -13,8 +13,8 @@ import msgspec
 
 from clipsize import model_file
 from clipsize.answers import Answer
+from clipsize.decision_log.exploration import Distribution
 from clipsize.errors import ClipsizeError
-from clipsize.exploration import Distribution
 
 FORMAT = "clipsize-decisions"
 VERSION = 1

@@ -1,71 +1,29 @@
-"""Why this size: each feature's Shapley value, and what would have to change for another size."""
+"""Counterfactuals of a request: which inputs may move, and what counts as reaching the target."""
 
 import math
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
 
-from clipsize.answers import Change, Counterfactual, Explanation
-from clipsize.arrays import Bools, Floats
-from clipsize.counterfactual import Input, Point, distance, least_change
+from clipsize.answers import Change, Counterfactual
+from clipsize.arrays import Floats
 from clipsize.errors import ClipsizeError
+from clipsize.explanation.least_change import Input, Point, distance, least_change
 from clipsize.kernel.packed import Question
 from clipsize.kernel.points import PROFIT
 from clipsize.kernel.terms import Decision
 from clipsize.model import BOOK_FEATURES
-from clipsize.network import Runner
 from clipsize.request import ExplainRequest
 from clipsize.served import POINTS, SHARES, Served
 
-MAX_NETWORK_INPUTS = 16
 FORECAST = "forecast_bps"
 FORECAST_RANGE_BPS = 1e4
 DEVIATIONS_IN_A_SIGMA = 0.6745
 
 
-def explain(served: Served, request: ExplainRequest, question: Question) -> Explanation:
-    """Values are against the training centre, at the chosen size; with no order, at size zero."""
-    decision = Decision(*served.decide(request, question))
-    side = float(decision.side or question[1].only_side or math.copysign(1, decision.forecast_bps + 0.0))
-    rows = SHARES.call(question, side, decision.size)
-    shares = rows[1].tolist()
-    if served.network:
-        _add_network_shares(served.network, rows[0], side, shares)
-    learned, counterfactual = math.fsum(shares), None
-    if request.target_size is not None or request.target_bps is not None:
-        counterfactual = _WhatIf(served, request, question, side, decision.size).counterfactual(
-            rows[0], learned
-        )
-    named = dict(zip(served.model.features[1:], shares[1:], strict=True))
-    return Explanation(served.answer(request, decision), shares[0], named, learned, counterfactual)
-
-
-def _add_network_shares(network: Runner, raw: Floats, side: float, shares: list[float]) -> None:
-    """Exact Shapley values of the ONNX drift, from every coalition of its inputs."""
-    if len(network.columns) > MAX_NETWORK_INPUTS:
-        raise ClipsizeError(f"an ONNX drift with over {MAX_NETWORK_INPUTS} inputs cannot be explained.")
-    present, weights = _coalitions(len(network.columns))
-    worth = network.run(np.where(present, network.inputs(raw), network.centre))
-    shares[0] += side * worth.item(0)
-    for column, share in zip(network.columns.tolist(), weights.dot(worth).tolist(), strict=True):
-        shares[column] += side * share
-    if not math.isfinite(sum(shares)):
-        raise ClipsizeError("the model's ONNX drift gave a number that is not finite.")
-
-
-@cache
-def _coalitions(players: int) -> tuple[Bools, Floats]:
-    """Who is in each coalition, and the matrix that turns the coalitions' worth into Shapley values."""
-    present = (np.arange(2**players)[:, None] >> np.arange(players)) & 1 == 1
-    others = present.sum(axis=1, keepdims=True) - present
-    weights = np.array([1 / (players * math.comb(players - 1, count)) for count in range(players)])
-    return present, np.where(present, weights[others], -weights[others]).T
-
-
 @dataclass(frozen=True)
-class _WhatIf:
+class WhatIf:
     """The request with other inputs: a point is the features and then, if one was given, the forecast."""
 
     served: Served

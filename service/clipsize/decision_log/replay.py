@@ -8,7 +8,7 @@ import msgspec
 
 from clipsize import model_file
 from clipsize.answers import Answer, Failure, Problem
-from clipsize.decision_log import Budgeted, DecisionLog, Logged
+from clipsize.decision_log.records import Budgeted, DecisionLog, Logged
 from clipsize.errors import ClipsizeError
 from clipsize.instruments import Instrument, Instruments
 from clipsize.model import BOOK_MODEL

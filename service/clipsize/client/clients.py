@@ -15,12 +15,12 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-from clipsize import routes
 from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation
-from clipsize.connection import BROKEN, Endpoint, Reply, Stream, exchange, time_left
+from clipsize.client import routes
+from clipsize.client.connection import BROKEN, Endpoint, Reply, Stream, exchange, time_left
+from clipsize.client.routes import Answered, Route
 from clipsize.errors import ClipsizeError
 from clipsize.parsing import Body
-from clipsize.routes import Answered, Route
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -75,7 +75,7 @@ class Client(_Caller):
         signals: "Mapping[str, ArrayLike] | None" = None,
     ) -> "NDArray[Any]":
         """`Sizer.size_many` in batches, each with its own deadline. The model's drift is given as NaN."""
-        from clipsize.batched import Batched  # it loads NumPy
+        from clipsize.client.batched import Batched  # it loads NumPy
 
         books = Batched(request, bids, asks, forecast_bps, position, signals)
         for rows, body in books.batches():
@@ -178,7 +178,7 @@ class AsyncClient(_Caller):
         signals: "Mapping[str, ArrayLike] | None" = None,
     ) -> "NDArray[Any]":
         """`Sizer.size_many` in batches, each with its own deadline. The model's drift is given as NaN."""
-        from clipsize.batched import Batched  # it loads NumPy
+        from clipsize.client.batched import Batched  # it loads NumPy
 
         books = Batched(request, bids, asks, forecast_bps, position, signals)
         for rows, body in books.batches():

@@ -1,0 +1,1 @@
+"""Why this size, and what would have to change for another."""
