@@ -1,5 +1,6 @@
 """The `clipsize` command: gathers the subcommands, and turns a user's mistake into one message."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -36,3 +37,5 @@ def main() -> None:
     except ModuleNotFoundError as error:
         extra = "cluster" if error.name in ("dask", "distributed") else "train"
         sys.exit(f"Error: this needs {error.name}. Install clipsize with its `{extra}` extra.")
+    finally:
+        gc.freeze()  # or the exit spends a fifth of a second looking through the libraries for garbage

@@ -1,0 +1,33 @@
+"""What users stored with a release opens whole in every later one. The files are of a simulated market."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from clipsize import Sizer
+from clipsize.decision_log import DecisionLog
+from clipsize.decision_log.replay import Replayer, agree
+
+VERSION_1 = Path(__file__).with_name("stored") / "version_1"
+
+
+def test_a_decision_log_replays_to_the_same_answers():
+    pairs = list(Replayer(DecisionLog(VERSION_1 / "decisions")))
+    assert len(pairs) == 7
+    assert all(agree(logged.answer, answer) for logged, answer in pairs)
+
+
+def test_a_model_keeps_its_label_and_every_part():
+    (folder,) = (VERSION_1 / "decisions/models").iterdir()
+    served = Sizer(folder).models["SIM/USD"]
+    assert served.label in {logged.answer.model for logged in DecisionLog(VERSION_1 / "decisions")}
+    assert served.model.curves.keys() == {"effect", "slippage", "exit"}
+    assert served.model.effect.basis.knots[0] == pytest.approx(200, abs=10)
+    assert served.network and served.model.simulated and served.model.signals == ("alpha",)
+
+
+def test_an_order_table_keeps_its_rows_and_its_horizon(clipsize, tmp_path):
+    arguments = ("dataset", VERSION_1 / "orders.parquet", "--out", tmp_path / "again.parquet", "--json")
+    assert json.loads(clipsize(*arguments, "--horizon", "30s").stdout)["rows"] == 24
+    assert "labelled at a horizon of 30" in clipsize(*arguments, "--horizon", "5s", fails=True).stderr
