@@ -155,3 +155,8 @@ def test_the_higher_of_two_codes_is_named_as_the_treated(effect):
     found = effect(TABLE.with_columns(pl.col("took") + 1).drop("desk"), "--method psm")
     assert found["notes"] == ["Rows whose took is 2 are the treated."]
     assert found["treated"] == TOOK.sum()
+
+
+def test_a_remark_in_one_row_is_not_offered_as_a_category(effect):
+    table = TABLE.with_columns(desk=pl.Series(["checked", *[None] * 299]))
+    assert effect(table, "--method psm")["notes"] == []

@@ -169,7 +169,9 @@ def _choose_features(study: Study, defaults: list[str], question: Question) -> N
         ]
         chosen = [name for name in chosen if study.rows[name].null_count() < study.rows.height]
         text = [
-            name for name in study.rows.select(pl.col(pl.String)).columns if study.rows[name].n_unique() > 1
+            column.name
+            for column in study.rows.select(pl.col(pl.String))
+            if column.drop_nulls().n_unique() > 1
         ]
         if unused := [name for name in text if name not in (*roles, *chosen, *study.categorical)]:
             study.notes.append(f"Text is not a feature unless named in --categorical: {', '.join(unused)}.")
