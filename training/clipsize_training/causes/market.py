@@ -45,7 +45,7 @@ def read_market_series(
 
 def _timing(path: Path) -> Timing:
     """The horizon that an order table states. Otherwise the shortest, which loses no order near a gap."""
-    shortest, stated_ms = Timing(MILLISECOND_NS), None
+    shortest, stated_ms = Timing(MILLISECOND_NS, for_labels=False), None
     if order_table_format(shortest).recognises(path):
         header = read_header(path)
         if header.has(HORIZON_KEY):

@@ -61,7 +61,7 @@ def open_dataset(
         tapes = {}
         for recording in recordings.values():
             if recording.books:
-                tapes[recording.symbol], repeats = survey(recording, timing.horizon_ns, workers)
+                tapes[recording.symbol], repeats = survey(recording, timing, workers)
                 recording.counts += repeats
         counts, outcomes = Counts(), None
         if logs:

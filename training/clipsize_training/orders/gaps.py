@@ -18,6 +18,7 @@ from clipsize_training.orders.counts import Counts
 from clipsize_training.orders.pieces import Piece, Span, cut_times, read_merged, sources_overlap
 from clipsize_training.orders.spool import Recording
 from clipsize_training.orders.tape import Tape
+from clipsize_training.orders.timing import Timing
 from clipsize_training.workers import Workers
 
 SHORTEST_GAP_NS = 5 * 10**9
@@ -39,7 +40,7 @@ class Silences:
     duplicates: int
 
 
-def survey(recording: Recording, horizon_ns: int, workers: Workers) -> tuple[Tape, Counts]:
+def survey(recording: Recording, timing: Timing, workers: Workers) -> tuple[Tape, Counts]:
     """The recording's books as a tape, and the correction for rows that several files repeat."""
     doing = f"Looking for gaps in {recording.symbol}"
     spans = pairwise(cut_times(recording.books, SURVEY_ROWS).tolist())
@@ -50,6 +51,7 @@ def survey(recording: Recording, horizon_ns: int, workers: Workers) -> tuple[Tap
     between_ns = ends_ns[1:-1].reshape(-1, 2)
     histogram = sum((silences.histogram for silences in inside), _histogram(np.diff(between_ns)))
 
+    horizon_ns = timing.horizon_ns if timing.for_labels else LONGEST_SILENCE_NS
     limit_ns = longest_silence_ns(histogram, int(ends_ns[-1] - ends_ns[0]), horizon_ns)
     broken = [task for task, silences in zip(tasks, inside, strict=True) if silences.longest_ns > limit_ns]
     gaps_inside_ns = workers.map(partial(_gaps_in, limit_ns=limit_ns), broken, doing)

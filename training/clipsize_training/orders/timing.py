@@ -18,6 +18,7 @@ class Timing:
 
     horizon_ns: int
     latency_ns: int = 0
+    for_labels: bool = True  # if not, the books are only sampled, and the horizon has no say in what a gap is
 
     def __post_init__(self) -> None:
         if self.horizon_ns <= 0 or self.horizon_ns % NS_BY_UNIT["ms"]:
