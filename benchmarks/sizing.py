@@ -1,6 +1,7 @@
 """The decision in Python: arrays of books against a NumPy loop, and allocation against SciPy's `milp`."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,21 +92,26 @@ def milp_problem(sizer: Sizer, body: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def allocation(sizer: Sizer, rng: np.random.Generator) -> Iterator[Figure]:
-    hundred, thousand = ({"budget": 20_000.0 * n, "requests": portfolio(rng, n)} for n in (100, 1000))
-    problem = milp_problem(sizer, hundred)
-    share = sizer.allocate(hundred).expected_profit / -milp(**problem).fun
-    timings = paired(
-        {
-            "milp": lambda: milp(**problem),
-            "100": lambda: sizer.allocate(hundred),
-            "1000": lambda: sizer.allocate(thousand),
-        },
-        rounds=5,
-    )
-    detail = f"{timings.seconds('100') * 1e3:.1f} ms; {share:.4f} of its profit"
-    yield Figure("Allocating 100, speed against `milp`", timings.ratio("milp", "100"), 20, detail=detail)
-    yield Figure("Allocating 1,000, time against 100", timings.ratio("1000", "100"), at_most=15)
+def allocation(sizer: Sizer, rng: np.random.Generator, name: str, budget_each: float) -> Iterator[Figure]:
+    """Three portfolios, of which the worst counts. Every lot costs about 1,000."""
+    ratios, shares, times_ms, growths = [], [], [], []
+    for _ in range(3):
+        hundred, thousand = ({"budget": budget_each * n, "requests": portfolio(rng, n)} for n in (100, 1000))
+        problem, solved = milp_problem(sizer, hundred), []
+        profit = sizer.allocate(hundred).expected_profit
+        jobs = {"100": partial(sizer.allocate, hundred), "1000": partial(sizer.allocate, thousand)}
+        timings = paired(jobs | {"milp": partial(_solve, problem, solved)}, rounds=1, slice_s=0.3)
+        ratios.append(timings.ratio("milp", "100"))
+        shares.append(profit / solved[0])
+        times_ms.append(f"{timings.seconds('100') * 1e3:.1f}")
+        growths.append(timings.ratio("1000", "100"))
+    detail = f"{', '.join(times_ms)} ms; at least {min(shares):.4f} of its profit"
+    yield Figure(f"Allocating 100, {name}: speed against `milp`", min(ratios), 20, detail=detail)
+    yield Figure(f"Allocating 1,000, {name}: time against 100", max(growths), at_most=15)
+
+
+def _solve(problem: dict[str, Any], profits: list[float]) -> None:
+    profits.append(-milp(**problem).fun)
 
 
 def figures() -> Iterator[Figure]:
@@ -115,4 +121,5 @@ def figures() -> Iterator[Figure]:
     single = paired({"ours": lambda: sizer.size(request)}, 5).seconds("ours")
     yield Figure("`Sizer.size`, µs a request, trained model", single * 1e6)
     yield from many(sizer, rng)
-    yield from allocation(sizer, rng)
+    yield from allocation(sizer, rng, "20 lots each", 20_000)
+    yield from allocation(sizer, rng, "4 lots each", 4_000)
