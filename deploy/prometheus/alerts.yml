@@ -8,7 +8,10 @@ groups:
         annotations: {summary: "clipsize does not answer scrapes: bots may be getting no orders."}
 
       - alert: ClipsizeFailing
-        expr: sum by (instance, outcome) (increase(clipsize_requests_total{outcome=~"overloaded|internal_error"}[5m])) > 0
+        # Not the probes: /readyz answers `overloaded` during every orderly stop.
+        expr: |
+          sum by (instance, outcome)
+            (increase(clipsize_requests_total{route!="other", outcome=~"overloaded|internal_error"}[5m])) > 0
         labels: {severity: critical}
         annotations: {summary: "Requests end in {{ $labels.outcome }}: add workers, or read the log."}
 

@@ -16,10 +16,6 @@ class Distribution(msgspec.Struct, frozen=True):
     factors: tuple[float, ...]
     probabilities: tuple[float, ...]
 
-    @property
-    def mean(self) -> float:
-        return sum(factor * chance for factor, chance in zip(self.factors, self.probabilities, strict=True))
-
     def sampler(self, seed: str | None) -> Callable[[], float]:
         uniform, factors = Random(seed).random, self.factors
         edges = list(accumulate(self.probabilities[:-1]))

@@ -4,6 +4,7 @@ Each method takes `hurried`. A worker sets it, and gets None back for work that 
 requests; a side process then does that work, with the same code.
 """
 
+import re
 from collections.abc import Callable
 
 import msgspec
@@ -31,6 +32,17 @@ class _Parts(msgspec.Struct):
 
 _encode = msgspec.json.Encoder().encode
 _parse_explain, _parse_parts = Parser(ExplainRequest).parse, Parser(_Parts).parse
+_TEXT_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|Infinity')
+
+
+def _batch_items(body: bytes) -> list[Raw]:
+    """Python writes NaN and Infinity, which are not JSON. As 1e999, they fail only their own item."""
+    try:
+        return parse_batch(body)
+    except ClipsizeError:
+        if b"NaN" not in body and b"Infinity" not in body:
+            raise
+    return parse_batch(_TEXT_OR_NON_FINITE.sub(lambda found: found[1] or b"1e999", body))
 
 
 class Desk:
@@ -54,7 +66,7 @@ class Desk:
         return _encode(answer)
 
     def size_batch(self, body: bytes, hurried: bool) -> bytes | None:
-        requests, answers = parse_batch(body), []
+        requests, answers = _batch_items(body), []
         if hurried and len(requests) > HURRIED_BATCH:
             return None
         for request in requests:

@@ -23,13 +23,12 @@ _LOG = logging.getLogger(__name__)
 
 def launch(settings: Settings) -> None:
     if not hasattr(os, "fork"):
-        raise ClipsizeError("serving needs Linux or macOS. On Windows, use WSL or the container image.")
+        raise ClipsizeError("serving needs Linux. On Windows, use WSL or the container image.")
     if settings.explore and not settings.log:
         raise ClipsizeError("--explore needs --log: it costs profit, and only the log can learn from it.")
     listener = bind(settings)
     if settings.log:
-        settings.log.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=settings.log).close()
+        _check_writable(settings.log)
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # until the supervisor has something to drain
@@ -66,6 +65,14 @@ def bind(settings: Settings) -> socket.socket:
     return listener
 
 
+def _check_writable(log: Path) -> None:
+    try:
+        log.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=log).close()
+    except OSError as error:
+        raise ClipsizeError(f"--log {log} must be a folder that can be written to: {error}") from None
+
+
 def _demo_path() -> Path:
     from clipsize.model_file import model_path
 
@@ -78,7 +85,8 @@ def _demo_path() -> Path:
 def _invitation(url: str, token: bool) -> str:
     request = {name: value for name, value in EXAMPLE.items() if name != "model"} | {"symbol": DEMO}
     header = ' -H "Authorization: Bearer $CLIPSIZE_TOKEN"' * token
+    docs = "" if token else f", or open {url}/docs"  # a browser sends no token
     return (
-        f"The model {DEMO} was fitted to simulated data. Try it, or open {url}/docs:\n\n"
+        f"The model {DEMO} was fitted to simulated data. Try it{docs}:\n\n"
         f"curl {url}/v1/size{header} -d '{json.dumps(request)}'\n"
     )

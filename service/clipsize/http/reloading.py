@@ -15,6 +15,7 @@ from clipsize.served import Served
 
 SLICE_S = 0.1  # of loading models, after which a halt gets its turn
 SETTLE_S = 0.15  # half an instrument file can be valid, so it must stand still before it is read
+RESTLESS_S = 2.0  # one that never stands still is reported, or a halt could be missed unnoticed
 MISSING_S = 1.0  # a model that is replaced by deleting and copying should not go out of service
 
 Stamp = tuple[int, int, int, float]
@@ -43,8 +44,9 @@ class Watch:
 
     def __init__(self, folder: Path | None, instruments: Path | None, extra_models: dict[str, Path]) -> None:
         self._folder, self._instruments_path, self._extra = folder, instruments, extra_models
-        self._instruments_stamp = _stamp(instruments) if instruments else None
-        self._unsettled = (self._instruments_stamp, 0.0)
+        self._judged = _content(instruments) if instruments else None  # taken or refused
+        self._latest, self._latest_since_s = self._judged, 0.0
+        self._waiting_since_s: float | None = None
         self.instruments = read_instruments(instruments) if instruments else Instruments()
         self.models: dict[str, Served] = {}
         self.published_s: dict[str, float] = {}
@@ -57,6 +59,8 @@ class Watch:
         self._poll_models(start, deadline_s=float("inf"))
         if start.refused and not self.models.keys() & in_folder.keys():
             raise ClipsizeError(start.refused[0].message)
+        if folder and not in_folder:
+            _LOG.warning(f"No model yet: watching for {folder / 'NAME' / model_file.FILE_NAME}.")
         _announce(Changes(refused=start.refused))
 
     def poll(self) -> Changes:
@@ -68,10 +72,19 @@ class Watch:
         return changes
 
     def _poll_instruments(self, changes: Changes, path: Path) -> None:
-        stamp, now_s = _stamp(path), time.monotonic()
-        if stamp != self._unsettled[0]:
-            self._unsettled = (stamp, now_s)
-        if stamp == self._instruments_stamp or now_s - self._unsettled[1] < SETTLE_S:
+        """By content, since a script may write the same rules again more often than we look."""
+        stamp, content, now_s = _stamp(path), _content(path), time.monotonic()
+        if content != self._latest:
+            self._latest, self._latest_since_s = content, now_s
+        if content == self._judged:
+            self._waiting_since_s = None
+            return
+        self._waiting_since_s = self._waiting_since_s or now_s
+        if now_s - self._latest_since_s < SETTLE_S:
+            if now_s - self._waiting_since_s > RESTLESS_S and self._judged is not None:
+                message = f"the instrument file {path} keeps changing. Change it at most twice a second."
+                self._refuse(changes, Refused("instruments", str(path), message))
+                self._judged = None
             return
         try:
             if stamp and not stamp[1]:
@@ -85,7 +98,7 @@ class Watch:
             self.problems.pop(str(path), None)
         except ClipsizeError as error:
             self._refuse(changes, Refused("instruments", str(path), error.message))
-        self._instruments_stamp = stamp
+        self._judged, self._waiting_since_s = content, None
 
     def _poll_models(self, changes: Changes, deadline_s: float) -> None:
         try:
@@ -145,6 +158,14 @@ def _stamp(path: str | Path) -> Stamp | None:
     except OSError:
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns, status.st_mtime
+
+
+def _content(path: Path) -> bytes | str:
+    """The file's bytes, or why they cannot be read."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        return str(error)
 
 
 def _announce(changes: Changes) -> None:

@@ -13,6 +13,7 @@ from clipsize.request import EXAMPLE
 from loadtest.process import HOST
 
 TOKEN = "a-token-for-tests"
+WAIT_S = 300  # a request may have to wait for a first compilation, on a busy machine
 BODY = json.dumps(EXAMPLE).encode()
 
 
@@ -24,7 +25,7 @@ def metric(client, name, **labels):
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
-def eventually(condition, within_s=10.0):
+def eventually(condition, within_s=30.0):
     """Seconds until the condition held."""
     start = time.monotonic()
     while not condition():

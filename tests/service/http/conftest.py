@@ -10,7 +10,7 @@ from clipsize import model_file
 from clipsize.request import EXAMPLE
 from loadtest.process import serving
 from tests.service import made_up
-from tests.service.http.calls import TOKEN
+from tests.service.http.calls import TOKEN, WAIT_S
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,9 @@ def site(tmp_path_factory):
     instruments.write_text("[defaults]\n")
     with (
         serving("--demo", "--models", models, "--instruments", instruments, token=TOKEN) as server,
-        httpx.Client(base_url=server.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=90) as client,
+        httpx.Client(
+            base_url=server.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=WAIT_S
+        ) as client,
     ):
         client.post("/v1/curve", json=EXAMPLE)  # waits for the end of a first start's compilation
         yield SimpleNamespace(server=server, client=client, models=models, instruments=instruments)

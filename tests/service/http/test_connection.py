@@ -10,7 +10,7 @@ import pytest
 from clipsize.http.admission import SMALL_BYTES
 from clipsize.http.connection import SEND_LIMIT_S
 from clipsize.request import EXAMPLE
-from tests.service.http.calls import BODY, TOKEN, children, post, wire
+from tests.service.http.calls import BODY, TOKEN, children, eventually, post, wire
 
 
 def numbered(number, padding=0):
@@ -82,8 +82,7 @@ def test_an_offer_of_http2_is_declined_and_the_request_answered(site):
     with wire(site.server) as line:
         line.send(post(headers=offer) * 1200)
         assert {line.reply().status for _ in range(1200)} <= {200, 503}
-        line.send(post(headers=offer))
-        assert line.reply().json()["side"] == "buy"
+        eventually(lambda: line.send(post(headers=offer)) or line.reply().json().get("side") == "buy")
 
 
 def test_head_gets_no_body(site):

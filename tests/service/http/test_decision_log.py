@@ -18,7 +18,7 @@ from clipsize.decision_log.writer import LogWriter
 from clipsize.request import EXAMPLE
 from loadtest.process import serving
 from tests.service import made_up
-from tests.service.http.calls import BODY, eventually, metric
+from tests.service.http.calls import BODY, WAIT_S, eventually, metric
 
 
 def test_a_served_day_is_logged_explored_and_replayed(tmp_path, clipsize):
@@ -32,7 +32,10 @@ def test_a_served_day_is_logged_explored_and_replayed(tmp_path, clipsize):
     rules.write_text("[defaults]\nfee_bps = 2\n")
     requests = [made_up.request(rng, "ABC") | {"symbol": f"S{n}", "age_ms": 5} for n in range(60)]
     options = ["--models", models, "--instruments", rules, "--log", log, "--explore", 0.75, "--seed", 1]
-    with serving(*options, "--workers", 2) as server, httpx.Client(base_url=server.url, timeout=60) as client:
+    with (
+        serving(*options, "--workers", 2) as server,
+        httpx.Client(base_url=server.url, timeout=WAIT_S) as client,
+    ):
         answers = [client.post("/v1/size", content=json.dumps(one, indent=1)).json() for one in requests]
         model_file.save(made_up.model(rng, wild=False), models)
         rules.write_text("[defaults]\nfee_bps = 3\nmax_size = 50\n")
@@ -65,7 +68,6 @@ def test_factors_are_drawn_as_often_as_the_log_says():
     assert [counts[factor] / 40_000 for factor in (0.25, 0.5, 0.75, 1)] == pytest.approx(
         [0.1] * 3 + [0.7], abs=0.01
     )
-    assert distribution.mean == pytest.approx(0.85)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from clipsize.http import launch
 from clipsize.request import EXAMPLE
 from loadtest.process import HOST, serving
 from tests.service import made_up
-from tests.service.http.calls import children, eventually, metric, post, wire
+from tests.service.http.calls import WAIT_S, children, eventually, metric, post, wire
 
 
 def listening(server):
@@ -25,8 +25,8 @@ def test_killed_processes_are_replaced_and_a_stop_is_orderly(tmp_path):
     path = model_file.save(made_up.model(np.random.default_rng(0)), tmp_path)
     request = EXAMPLE | {"model": "ABC", "signals": {"alpha": 0}}
     with (
-        serving("--models", tmp_path, "--workers", 2, "--grace-s", 1) as server,
-        httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=60) as client,
+        serving("--models", tmp_path, "--workers", 2, "--grace-s", 3) as server,
+        httpx.Client(base_url=server.url, headers={"Connection": "close"}, timeout=WAIT_S) as client,
     ):
         client.post("/v1/curve", json=request)  # waits for the end of a first start's compilation
         answer = client.post("/v1/size", json=request).json()
@@ -62,6 +62,7 @@ def test_a_failed_start_says_why_and_exits_non_zero(tmp_path, clipsize):
     with socket.create_server((HOST, 0)) as taken:
         assert "cannot listen" in clipsize("serve", "--port", taken.getsockname()[1], fails=True).stderr
     assert "--log" in clipsize("serve", "--port", 0, "--explore", 0.5, fails=True).stderr
+    assert "must be a folder" in clipsize("serve", "--port", 0, "--log", __file__, fails=True).stderr
     done = clipsize("serve", "--port", 0, "--workers", 2, "--models", tmp_path / "absent", fails=True)
     assert "absent does not exist" in done.stderr
 

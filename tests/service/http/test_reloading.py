@@ -1,12 +1,14 @@
 import json
 import shutil
 import time
+from itertools import count
 
 import numpy as np
 import pytest
 
-from clipsize import ClipsizeError, Sizer, model_file, reloading
+from clipsize import ClipsizeError, Sizer, model_file
 from clipsize.atomic import replacing
+from clipsize.http import reloading
 from clipsize.http.reloading import Watch
 from clipsize.request import EXAMPLE
 from tests.service import made_up
@@ -89,6 +91,32 @@ def test_an_instrument_file_that_is_half_written_empty_or_gone_lifts_no_halt(tmp
         spoil()
         eventually(lambda: watch.poll().refused)
         assert watch.instruments.defaults.state == "halted"
+
+
+def test_a_halt_takes_hold_though_a_script_keeps_writing_it(tmp_path):
+    path = tmp_path / "instruments.toml"
+    path.write_text("[defaults]\n")
+    watch = Watch(None, path, {})
+    eventually(lambda: path.write_text('[defaults]\nstate = "halted"\n') and watch.poll().instruments)
+    assert watch.instruments.defaults.state == "halted"
+
+
+def test_an_instrument_file_that_never_stands_still_is_reported_until_it_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(reloading, "RESTLESS_S", 0.05)
+    path, caps = tmp_path / "instruments.toml", count()
+    path.write_text("[defaults]\n")
+    watch = Watch(None, path, {})
+    eventually(lambda: path.write_text(f"[defaults]\nmax_size = {next(caps)}\n") and watch.poll().refused)
+    assert "keeps changing" in watch.problems[str(path)].message
+    path.write_text("[defaults]\n")
+    eventually(lambda: watch.poll() and not watch.problems)
+
+
+def test_an_empty_folder_is_pointed_out_and_then_followed(tmp_path, caplog):
+    watch = Watch(tmp_path, None, {})
+    assert "No model yet" in caplog.text
+    model_file.save(made_up.model(np.random.default_rng(0)), tmp_path)
+    assert list(watch.poll().models) == ["ABC"]
 
 
 def test_a_model_is_withdrawn_only_once_its_file_has_stayed_away(tmp_path, monkeypatch):

@@ -55,6 +55,22 @@ def test_a_refusal_has_its_status_and_is_counted(site, padding, change, status, 
     assert metric(site.client, "clipsize_requests_total", route="/v1/size", outcome=code) == before + 1
 
 
+@pytest.mark.parametrize("good", [1, 40], ids=["by a worker", "by a side process"])
+def test_a_nan_in_a_batch_fails_only_its_own_request(site, good):
+    name = 'a "NaN" \\'
+    bad = [
+        {"max_notional": np.nan},
+        {"forecast_bps": -np.inf},
+        {"request_id": np.nan},
+        {"book": {"bids": [[1, 1]], "asks": [[2, np.inf]]}},
+    ]
+    requests = [EXAMPLE | change for change in bad + [{"request_id": name}] * good]
+    answers = site.client.post("/v1/size/batch", content=json.dumps({"requests": requests})).json()["answers"]
+    assert [answer["error"]["code"] for answer in answers[:4]] == ["invalid_request"] * 4
+    assert "max_notional" in answers[0]["error"]["message"]
+    assert [(answer["side"], answer["request_id"]) for answer in answers[4:]] == [("buy", name)] * good
+
+
 @EVERY_ROUTE
 def test_no_body_gets_a_500(site, route):
     for body in (
