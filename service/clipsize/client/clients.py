@@ -9,13 +9,12 @@ import os
 import socket
 import ssl
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Self
 
-from clipsize.answers import Allocation, Answer, Batch, Curves, Explanation
 from clipsize.client import routes
 from clipsize.client.connection import BROKEN, Endpoint, Reply, Stream, exchange, time_left
 from clipsize.client.routes import Answered, Route
@@ -48,22 +47,36 @@ class _Caller:
         return ClipsizeError(f"{url} did not answer in HTTP: {error}. Check the address.", "bad_answer")
 
 
+def _blocking(route: Route[Answered]) -> Callable[["Client", Body], Answered]:
+    def method(self: "Client", body: Body) -> Answered:
+        return self._call(route, body)
+
+    method.__doc__ = route.summary
+    return method
+
+
+def _awaited(route: Route[Answered]) -> Callable[["AsyncClient", Body], Coroutine[Any, Any, Answered]]:
+    async def method(self: "AsyncClient", body: Body) -> Answered:
+        return await self._call(route, body)
+
+    method.__doc__ = route.summary
+    return method
+
+
 class Client(_Caller):
     """Blocks until the answer. Threads may share one: each call has a connection to itself."""
+
+    size = _blocking(routes.SIZE)
+    size_batch = _blocking(routes.BATCH)
+    curve = _blocking(routes.CURVE)
+    allocate = _blocking(routes.ALLOCATE)
+    explain = _blocking(routes.EXPLAIN)
 
     def __init__(
         self, url: str, token: str | None = None, timeout_s: float = 1.0, tls: ssl.SSLContext | None = None
     ) -> None:
         super().__init__(url, token, timeout_s, tls)
         self._idle: dict[int, list[socket.socket]] = {}  # by process: a fork must not read its parent's
-
-    def size(self, body: Body) -> Answer:
-        """The valid order with the highest expected profit, which may be none."""
-        return self._call(routes.SIZE, body)
-
-    def size_batch(self, body: Body) -> Batch:
-        """An answer or a failure for each of `requests`, in order."""
-        return self._call(routes.BATCH, body)
 
     def size_many(
         self,
@@ -81,18 +94,6 @@ class Client(_Caller):
         for rows, body in books.batches():
             books.record(rows, self.size_batch(body))
         return books.answers
-
-    def curve(self, body: Body) -> Curves:
-        """Each cost, and the profit, against size on both sides."""
-        return self._call(routes.CURVE, body)
-
-    def allocate(self, body: Body) -> Allocation:
-        """The best orders for several books within one budget."""
-        return self._call(routes.ALLOCATE, body)
-
-    def explain(self, body: Body) -> Explanation:
-        """The answer, and each feature's share in its learned part."""
-        return self._call(routes.EXPLAIN, body)
 
     def close(self) -> None:
         """Close the idle connections. A later call opens a new one."""
@@ -158,15 +159,13 @@ def _exchange(connection: socket.socket, request: bytes, deadline: float, idle: 
 class AsyncClient(_Caller):
     """The same for asyncio. Tasks may share one, and a call may be cancelled."""
 
+    size = _awaited(routes.SIZE)
+    size_batch = _awaited(routes.BATCH)
+    curve = _awaited(routes.CURVE)
+    allocate = _awaited(routes.ALLOCATE)
+    explain = _awaited(routes.EXPLAIN)
+
     _pool: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore, list[Stream]] | None = None
-
-    async def size(self, body: Body) -> Answer:
-        """The valid order with the highest expected profit, which may be none."""
-        return await self._call(routes.SIZE, body)
-
-    async def size_batch(self, body: Body) -> Batch:
-        """An answer or a failure for each of `requests`, in order."""
-        return await self._call(routes.BATCH, body)
 
     async def size_many(
         self,
@@ -184,18 +183,6 @@ class AsyncClient(_Caller):
         for rows, body in books.batches():
             books.record(rows, await self.size_batch(body))
         return books.answers
-
-    async def curve(self, body: Body) -> Curves:
-        """Each cost, and the profit, against size on both sides."""
-        return await self._call(routes.CURVE, body)
-
-    async def allocate(self, body: Body) -> Allocation:
-        """The best orders for several books within one budget."""
-        return await self._call(routes.ALLOCATE, body)
-
-    async def explain(self, body: Body) -> Explanation:
-        """The answer, and each feature's share in its learned part."""
-        return await self._call(routes.EXPLAIN, body)
 
     async def close(self) -> None:
         """Close the idle connections. A later call opens a new one."""

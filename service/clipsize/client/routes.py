@@ -22,6 +22,7 @@ _answer, _failure = Decoder(Answer).decode, Decoder(Failure).decode
 class Route(Generic[Answered]):
     path: bytes
     decode: Callable[[bytearray], Answered]
+    summary: str
 
     def read(self, reply: Reply) -> Answered:
         try:
@@ -70,8 +71,8 @@ def _batch(body: bytearray) -> Batch:
     return Batch(answers)
 
 
-SIZE = Route(b"/v1/size", _answer)
-BATCH = Route(b"/v1/size/batch", _batch)
-CURVE = Route(b"/v1/curve", Decoder(Curves).decode)
-ALLOCATE = Route(b"/v1/allocate", Decoder(Allocation).decode)
-EXPLAIN = Route(b"/v1/explain", Decoder(Explanation).decode)
+SIZE = Route(b"/v1/size", _answer, "The valid order with the highest expected profit, which may be none.")
+BATCH = Route(b"/v1/size/batch", _batch, "An answer or a failure for each of `requests`, in order.")
+CURVE = Route(b"/v1/curve", Decoder(Curves).decode, "Each cost, and the profit, against size on both sides.")
+ALLOCATE = Route(b"/v1/allocate", Decoder(Allocation).decode, "The best orders within one budget.")
+EXPLAIN = Route(b"/v1/explain", Decoder(Explanation).decode, "The answer, and each feature's share in it.")

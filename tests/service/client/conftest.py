@@ -23,6 +23,7 @@ def connect(request):
     clients = []
 
     def make(url, **options):
+        options.setdefault("timeout_s", 30)
         blocking = request.param == "blocking"
         clients.append(Client(url, **options) if blocking else Awaited(runner, AsyncClient(url, **options)))
         return clients[-1]

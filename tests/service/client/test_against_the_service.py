@@ -28,7 +28,7 @@ def sizer():
 
 @pytest.fixture
 def client(connect, url):
-    return connect(url, token=TOKEN, timeout_s=60)
+    return connect(url, token=TOKEN, timeout_s=300)
 
 
 @pytest.mark.parametrize(

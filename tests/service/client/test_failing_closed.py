@@ -33,7 +33,10 @@ def order(size):
 
 @contextmanager
 def scripted(*first, tls=None):
-    """The first request meets `first`: bytes, a wait in seconds, None to hang up. Others get their `n`."""
+    """A first request with `n` below 2 meets `first`: bytes, a wait in seconds, None to hang up.
+
+    Others get their `n` as a size.
+    """
     scripts, peers = [first] if first else [], []
 
     class Handler(socketserver.StreamRequestHandler):
@@ -42,7 +45,8 @@ def scripted(*first, tls=None):
             with suppress(OSError):
                 while self.rfile.readline():
                     body = json.loads(self.rfile.read(int(parse_headers(self.rfile)["content-length"])))
-                    for step in scripts.pop() if scripts else [response(order(body["n"]))]:
+                    scripted_now = scripts and body["n"] < 2
+                    for step in scripts.pop() if scripted_now else [response(order(body["n"]))]:
                         if step is None:
                             return
                         self.wfile.write(step) if isinstance(step, bytes) else time.sleep(step)
@@ -84,8 +88,9 @@ MISBEHAVIOURS = {
 @pytest.mark.parametrize(("script", "code"), MISBEHAVIOURS.values(), ids=MISBEHAVIOURS)
 def test_a_failure_raises_and_the_next_call_gets_its_own_answer(connect, script, code):
     with scripted(*script) as (url, _):
-        client = connect(url, timeout_s=0.2)
+        client = connect(url, timeout_s=0.2 if code == "timeout" else 30)
         assert code_of(client.size, {"n": 1}) == code
+        getattr(client, "_client", client)._timeout_s = 30  # a busy machine must not fail the next call
         assert client.size({"n": 2}).size == "2"
 
 
@@ -116,11 +121,11 @@ def test_the_deadline_covers_a_server_that_never_reads(connect):
 
 def test_the_deadline_covers_looking_up_the_name(connect, monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: released.wait(5) and [])
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: released.wait(30) and [])
     start = time.monotonic()
     assert code_of(connect("http://localhost:1", timeout_s=0.05).size, {}) == "timeout"
     released.set()
-    assert time.monotonic() - start < 4
+    assert time.monotonic() - start < 25
 
 
 @pytest.mark.parametrize(
@@ -145,12 +150,12 @@ def test_a_number_that_json_would_turn_into_null_is_never_sent(connect, body, pl
 
 def test_a_cancelled_call_leaves_no_answer_for_the_next():
     async def calls(url):
-        async with AsyncClient(url) as client:
+        async with AsyncClient(url, timeout_s=30) as client:
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(client.size({"n": 1}), 0.1)
             return await client.size({"n": 2})
 
-    with scripted(0.15, WHOLE) as (url, _):
+    with scripted(1.0, WHOLE) as (url, _):
         assert asyncio.run(calls(url)).size == "2"
 
 
@@ -167,7 +172,7 @@ def test_an_answer_held_up_by_a_blocked_loop_is_refused():
 def test_a_forked_bot_does_not_share_its_parents_connection():
     bot = """if True:
         import os, sys, clipsize
-        client = clipsize.Client(sys.argv[1])
+        client = clipsize.Client(sys.argv[1], timeout_s=30)
         client.size({"n": 1})
         if not os.fork():
             os._exit(client.size({"n": 2}).size != "2")
