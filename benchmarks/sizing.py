@@ -88,7 +88,8 @@ def milp_problem(sizer: Sizer, body: dict[str, Any]) -> dict[str, Any]:
         "constraints": [one_each, LinearConstraint(np.concatenate(costs), ub=body["budget"])],
         "integrality": 1,
         "bounds": Bounds(0, 1),
-        "options": {"mip_rel_gap": 1e-3},  # as loose as our own promise
+        # As loose as our own promise. On a tight budget it can run for minutes: the ratio is then a floor.
+        "options": {"mip_rel_gap": 1e-3, "time_limit": 8},
     }
 
 
