@@ -5,6 +5,7 @@ array is its shape and its little-endian float64 bytes in base64.
 """
 
 import hashlib
+import os
 import shutil
 from base64 import b64decode
 from contextlib import suppress
@@ -48,8 +49,14 @@ def model_paths(folder: Path) -> dict[str, Path]:
     """Every model in a folder, by name."""
     if not folder.is_dir():
         raise ClipsizeError(f"the models folder {folder} does not exist; `clipsize train --out` makes one")
-    paths = sorted(folder.glob(f"[!.]*/{FILE_NAME}"))
-    return {unquote(path.parent.name): path for path in paths if path.parent.name != BOOK_MODEL}
+    return {name: Path(place) for name, place in model_places(folder).items() if Path(place).exists()}
+
+
+def model_places(folder: Path) -> dict[str, str]:
+    """Where each subfolder's model would be. Plain strings, as a server polls a thousand of them."""
+    entries = sorted(os.listdir(folder))  # noqa: PTH208
+    names = (entry for entry in entries if entry[0] != "." and entry != BOOK_MODEL)
+    return {unquote(name): f"{folder}/{name}/{FILE_NAME}" for name in names}
 
 
 def digest(model: Model) -> str:

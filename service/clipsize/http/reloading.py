@@ -5,12 +5,10 @@ import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote
 
 from clipsize import model_file
 from clipsize.errors import ClipsizeError
 from clipsize.instruments import Instruments, read_instruments
-from clipsize.model import BOOK_MODEL
 from clipsize.served import Served
 
 SLICE_S = 0.1  # of loading models, after which a halt gets its turn
@@ -118,13 +116,9 @@ class Watch:
                     return
 
     def _scan(self) -> dict[str, tuple[str, Stamp]]:
-        """Like `model_paths`, on plain strings: with 1,000 models that is ten times as fast."""
         paths = {name: str(path) for name, path in self._extra.items()}
         if self._folder:
-            with os.scandir(self._folder) as entries:
-                for entry in entries:
-                    if entry.name[0] != "." and entry.name != BOOK_MODEL:
-                        paths[unquote(entry.name)] = f"{entry.path}/{model_file.FILE_NAME}"
+            paths |= model_file.model_places(self._folder)
         return {name: (path, stamp) for name, path in paths.items() if (stamp := _stamp(path))}
 
     def _load(self, changes: Changes, name: str, path: str, stamp: Stamp) -> None:
