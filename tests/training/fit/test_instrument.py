@@ -93,3 +93,16 @@ def test_many_replays_do_not_drown_a_cost_that_only_real_fills_show():
     slippage = 0.1 + real * size / 100 + random.normal(0, 1, 6000)
     table = own_orders(size, slippage_bps=slippage, move_bps=np.where(real, 0.0, np.nan))
     assert on_flat_book(train_frame(table, HORIZON_MS).model.slippage, [900]) == pytest.approx(9.1, rel=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "impact", [lambda q: q / 200, lambda q: q / 100 - (q / 500) ** 2], ids=["straight", "humped"]
+)
+def test_noise_neither_adds_a_term_nor_hides_one(impact):
+    for seed in range(10):
+        table = informed_buys(10_000, seed)
+        size = table["size"].to_numpy()
+        table = table.with_columns(move_bps=table["move_bps"] - 5 * np.sqrt(size / 1000) + impact(size))
+        effect = train_frame(table, HORIZON_MS, Settings(boost=False)).model.effect
+        assert on_flat_book(effect, [100, 300]) == pytest.approx(impact(np.array([100, 300])), rel=0.3)

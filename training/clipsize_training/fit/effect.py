@@ -38,7 +38,7 @@ def learn_effect(lesson: Lesson, settings: Settings) -> Learned:
         method, r2 = "ols", size_r2(lesson)
         within, across = direct(lesson, own_way, _drift_and_side), direct(lesson, own_way, _drift)
         if settings.method == "ols":
-            choice = _Choice(across, _best(across, settings))
+            choice = _Choice(across, _best(across, settings, anchored=len(lesson.sides) == 2))
         else:
             choice = _checked(within, across if len(lesson.sides) == 2 else None, settings)
     else:
@@ -72,17 +72,17 @@ def _widened_for_confounding(fit: Fit, choice: _Choice) -> Fit:
     return replace(fit, covariance=fit.covariance + np.outer(left, left))
 
 
-def _best(problem: Problem, settings: Settings) -> Trial:
-    return choose(problem, candidates(problem, settings, level=False, good=1), settings)
+def _best(problem: Problem, settings: Settings, anchored: bool) -> Trial:
+    return choose(problem, candidates(problem, settings, level=False, good=1), settings, anchored)
 
 
 def _checked(within: Problem, across: Problem | None, settings: Settings) -> _Choice:
     """The fit across sides, unless the comparisons within a side speak against it."""
     if across is None:
-        return _Choice(within, _best(within, settings))
+        return _Choice(within, _best(within, settings, anchored=False))
     shapes = candidates(within, settings, level=False, good=1, any_power=True)
     # Without the other side, the height of a curve of any power is anybody's guess.
-    careful = choose(within, [shape for shape in shapes if shape.power in (0.5, 1)], settings)
+    careful = choose(within, [shape for shape in shapes if shape.power in (0.5, 1)], settings, anchored=False)
     bold = choose(across, shapes, settings)
     blocks = careful.blocks if careful.shape == bold.shape else within.sample_blocks(bold.shape)
     evidence = advantage(careful.errors, held_out_errors(blocks, bold.by_fold))

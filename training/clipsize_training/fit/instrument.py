@@ -51,7 +51,7 @@ def _slope(
     lesson: Lesson, settings: Settings, outcome: Callable[[Rows], Floats], good: int
 ) -> tuple[Fit, Trial]:
     problem = orthogonalise(lesson, outcome, instrumented=True).within
-    trial = choose(problem, candidates(problem, settings, level=False, good=good), settings)
+    trial = choose(problem, candidates(problem, settings, level=False, good=good), settings, anchored=False)
     return widened_for_curvature(Fit.of(problem, trial), problem), trial
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from clipsize.arrays import Floats
 from clipsize_training.fit.knots import piecewise_shapes
 from clipsize_training.fit.learners import side_by_side
@@ -19,6 +21,7 @@ FAR_BETTER = 0.9  # of the error: one wild block is a small t-ratio, however wil
 CLEARLY_BETTER = 2.0  # standard errors: on noisy labels, whichever strength scores best is mostly luck
 KNOT_MARGIN = 1.5  # standard errors
 CLEARLY_WORSE = 1.0  # standard errors: a simpler shape that is nearer than this to the best is preferred
+VETO = 3.0  # standard errors by which later data must speak against the choice made on all rows
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,12 @@ def candidates(
     return list(dict.fromkeys(shapes))
 
 
-def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
-    """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best."""
+def choose(problem: Problem, shapes: list[Shape], settings: Settings, anchored: bool = True) -> Trial:
+    """The simplest shape that is not clearly worse than the best, at the shrinkage that suits it best.
+
+    Rows that only compare sizes with each other leave a curve not `anchored`: its height comes from following
+    the shape down to size zero, so shapes that score almost alike can differ severalfold.
+    """
     blocks = dict(zip(shapes, side_by_side(problem.sample_blocks, shapes), strict=True))
     strength = usual_ridge(blocks[shapes[0]], settings)
     usual = Shrinkage(strength, settings.rank, proportional=LEVEL not in shapes[0].terms)
@@ -67,7 +74,29 @@ def choose(problem: Problem, shapes: list[Shape], settings: Settings) -> Trial:
     trials = [t for t in trials if not t.shape.knots or advantage(t.errors, smooth.errors) > KNOT_MARGIN]
     best = min(trials, key=_total_error)
     near = [trial for trial in trials if advantage(best.errors, trial.errors) < CLEARLY_WORSE]
-    return tuned(min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial))), settings)
+    chosen = min(near, key=lambda trial: (trial.shape.complexity, _total_error(trial)))
+    if not anchored:
+        allowed = [trial for trial in trials if advantage(chosen.errors, trial.errors) < VETO]
+        chosen = _by_schwarz(allowed, chosen.blocks)
+    return tuned(chosen, settings)
+
+
+def _by_schwarz(trials: list[Trial], blocks: Blocks) -> Trial:
+    """The least squared error of the average book's curve on all rows, plus noise·log(rows) for each term.
+
+    Held-out errors alone often let in a needless term. `blocks` give the noise.
+    """
+    gram = blocks.total()
+    fitted = ridge(gram).coefficients
+    noise = max(gram.squared_error(fitted), 1e-9 * gram.yy) / gram.weight
+    price = noise * max(blocks.design_effect(fitted), 1.0) * np.log(gram.weight)
+
+    def criterion(trial: Trial) -> float:
+        columns = trial.blocks.xy.shape[1]
+        average = trial.blocks.total().mapped(np.eye(columns)[:, :: columns // len(trial.shape.terms)])
+        return float(average.squared_error(ridge(average).coefficients) + price * trial.shape.complexity)
+
+    return min(trials, key=criterion)
 
 
 def tuned(usual: Trial, settings: Settings) -> Trial:
