@@ -139,3 +139,9 @@ def test_the_share_of_the_exit_that_the_book_foretells_is_found():
 def test_numbers_too_large_to_square_are_refused(column, message):
     with pytest.raises(ClipsizeError, match=message):
         train_frame(own_orders(SIZES, **{"move_bps": NOISE, column: 1e200 * NOISE}), HORIZON_MS)
+
+
+def test_sizes_are_told_to_three_figures():
+    sizes = np.tile([1.23456, 9.40239], 500)
+    told = train_frame(own_orders(sizes, exit_bps=1 + sizes), HORIZON_MS).findings.describe()
+    assert "up to 9.4\n" in told and "at 1.23;" in told

@@ -61,3 +61,9 @@ def test_the_command_is_seeded_and_its_file_records_the_market(clipsize, tmp_pat
     assert SimulatedMarket.described_by(table["simulated_market"][0]) == market
     assert table["move_bps"].equals(market.orders(500, seed=3)["move_bps"])
     assert not table["move_bps"].equals(market.orders(500, seed=4)["move_bps"])
+
+
+def test_its_file_is_refused_at_another_horizon(clipsize, tmp_path):
+    clipsize("simulate", "--out", tmp_path / "market.parquet", "--rows", 500)
+    done = clipsize("train", tmp_path / "market.parquet", "--horizon", "5s", "--out", tmp_path, fails=True)
+    assert "labelled at a horizon of 30000ms" in done.stderr

@@ -38,6 +38,7 @@ def simulate(
 ) -> None:
     """Write an order table from a simulated market whose truth is known. Its horizon is 30s."""
     from clipsize_training.market.simulator import SimulatedMarket
+    from clipsize_training.orders.table import HORIZON_KEY
     from clipsize_training.tables import check_output, write_table
 
     check_output(out)
@@ -51,7 +52,7 @@ def simulate(
         sizing=sizing,
         randomised=randomise,
     )
-    write_table(market.orders(rows, seed, symbol), out)
+    write_table(market.orders(rows, seed, symbol).with_columns(**{HORIZON_KEY: market.horizon_ms}), out)
     if as_json:
         print_json({"out": out, "rows": rows, "symbol": symbol, "seed": seed, "market": market})
     else:

@@ -74,13 +74,13 @@ class CurveFinding:
     def describe(self) -> list[str]:
         basis = self.basis
         form = f"size^{basis.power:g}" if basis.name == "power" else f"{basis.name} of degree {basis.degree}"
-        knots = f", knots at {', '.join(f'{knot:,.6g}' for knot in basis.knots)}" if basis.knots else ""
-        points = "; ".join(f"{p.bps:.3g} ± {1.96 * p.se_bps:.2g} at {p.size:,.6g}" for p in self.points)
+        knots = f", knots at {', '.join(map(_about, basis.knots))}" if basis.knots else ""
+        points = "; ".join(f"{p.bps:.3g} ± {1.96 * p.se_bps:.2g} at {_about(p.size)}" for p in self.points)
         walked = f", on top of {self.walk_share:.0%} of walking it now" if self.walk_share else ""
         sides = " and ".join(f"{side}s" for side in self.sides)
         return [
             f"{self.rows:,} rows, {self.method}, {form}{knots}, ridge {self.ridge:g}",
-            f"holds for {sides} up to {self.max_size:,.6g}",
+            f"holds for {sides} up to {_about(self.max_size)}",
             f"bps on the average book{walked}: {points}",
             self.score.describe(),
         ]
@@ -120,6 +120,11 @@ class Learned:
     fit: Fit
     finding: CurveFinding
     notes: tuple[str, ...] = ()
+
+
+def _about(size: float) -> str:
+    """Three figures, or the whole part where that is longer; never an exponent."""
+    return f"{size:,.0f}" if size >= 100 else np.format_float_positional(size, 3, fractional=False, trim="-")
 
 
 def against_zero(trial: Trial, rival: str) -> Score:
