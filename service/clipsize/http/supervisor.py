@@ -33,7 +33,7 @@ from clipsize.sizer import Sizer
 
 POLL_S = 0.2
 CONFIRM_S = 10.0  # a process that takes longer over an update is hung, and is replaced
-READY_BY_S = 15.0  # until then, a first start waits for the whole kernel
+READY_BY_S = 18.0  # until then, a first start waits for the whole kernel
 SWITCH_S = 0.0001  # the longest that another thread keeps the GIL from a worker's requests
 
 _FORK = multiprocessing.get_context("fork")
@@ -100,7 +100,7 @@ class Supervisor:
         if not warming.can_cache():
             _LOG.warning("Compiling the kernel. Set NUMBA_CACHE_DIR to a writable folder to do it only once.")
             return warming.compile_all()
-        _LOG.info("Loading the kernel. The first start has to compile it, which takes about 15 s.")
+        _LOG.info("Loading the kernel. The first start has to compile it, which takes 15 to 20 s.")
         warming.compile_routes(route for route in ROUTES if not route.compiled_later)
         later = (route for route in ROUTES if route.compiled_later)
         self._compilers = [_FORK.Process(target=self._compile_into_cache, args=(route,)) for route in later]

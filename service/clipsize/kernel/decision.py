@@ -4,7 +4,7 @@ import numpy as np
 
 from clipsize.kernel.book import BPS, LARGEST, average_walk
 from clipsize.kernel.features import any_outside
-from clipsize.kernel.jit import inner, lean
+from clipsize.kernel.jit import folded, lean
 from clipsize.kernel.limits import binding_minimum, first_valid, most_lots
 from clipsize.kernel.lots import size_of
 from clipsize.kernel.plan import Plan
@@ -13,7 +13,7 @@ from clipsize.kernel.terms import Decision, Fault, Limit, Terms
 from clipsize.kernel.trade import Reading, Trade, limit_price, profit, set_up
 
 
-@inner
+@folded
 def decide(plan: Plan, reading: Reading, terms: Terms, position: float, size_factor: float) -> Decision:
     """A `size_factor` below 1 scales the best order down, as far as leaves it valid and profitable."""
     if reading.error or not abs(position) <= LARGEST:
@@ -36,7 +36,7 @@ def worth_a_look(reading: Reading, terms: Terms, side: float, position: float) -
     return side * reading.forecast_bps > 0 or terms.impact_credit > 0 or terms.risk * side * position < 0
 
 
-@lean
+@folded
 def _decide_side(plan: Plan, reading: Reading, trade: Trade, size_factor: float) -> Decision:
     most, cap = most_lots(trade)
     lots = best_lots(trade, most)
@@ -58,7 +58,7 @@ def _decide_side(plan: Plan, reading: Reading, trade: Trade, size_factor: float)
     return order(plan, reading, trade, size_of(trade.step, taken), limit, size_of(trade.step, lots))
 
 
-@lean
+@folded
 def order(plan: Plan, reading: Reading, trade: Trade, size: float, limit: int, best_size: float) -> Decision:
     expected = profit(trade, size)
     return Decision(

@@ -27,7 +27,7 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inner(function: Function, **options: bool) -> Function:
+def inner(function: Function, **options: bool | str) -> Function:
     """A function that only compiled code calls. Leaving out its Python wrapper halves its compile time."""
     decorate = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options)
     return cast(Function, decorate(function))
@@ -35,12 +35,17 @@ def inner(function: Function, **options: bool) -> Function:
 
 def lean(function: Function) -> Function:
     """An inner function that neither makes nor returns an array, and so need not count references."""
-    return inner(function, _nrt=False)
+    return inner(function, _nrt=False, forceinline=False)  # or it would inherit that from a caller
 
 
 def inline(function: Function) -> Function:
     """A lean function in the search's inner loop, where passing a trade costs more than the arithmetic."""
     return inner(function, _nrt=False, forceinline=True)
+
+
+def folded(function: Function) -> Function:
+    """Written into its caller before compiling. Each level of calls optimises all the levels below again."""
+    return inner(function, inline="always")
 
 
 class Door:

@@ -10,7 +10,7 @@ import numpy as np
 
 from clipsize.arrays import Floats
 from clipsize.kernel.decision import decide
-from clipsize.kernel.jit import compiled, inner
+from clipsize.kernel.jit import compiled, folded
 from clipsize.kernel.limits import most_lots
 from clipsize.kernel.lots import lots_within, size_of
 from clipsize.kernel.plan import Plan
@@ -24,7 +24,7 @@ Question = tuple[Plan, Terms, bytes, int, int, float, float]
 CURVE_SIZES = 20
 
 
-@inner
+@folded
 def read_packed(question: Question) -> Reading:
     plan, terms, packed, bid_count, ask_count, forecast_bps, _ = question
     numbers = np.frombuffer(packed, np.float64)

@@ -8,7 +8,7 @@ from clipsize.arrays import Floats
 from clipsize.kernel.book import ROUNDING, average_walk
 from clipsize.kernel.curves import contract, contract_variance, value
 from clipsize.kernel.features import CENTER, source, standardise
-from clipsize.kernel.jit import inner, lean
+from clipsize.kernel.jit import folded, lean
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
 from clipsize.kernel.terms import Terms
 from clipsize.kernel.trade import EFFECT_VARIANCE, Reading, Trade, exit_room, profit, set_up, unwind
@@ -17,7 +17,7 @@ COLUMNS = ("size", "effect_bps", "effect_se_bps", "entry_bps", "slippage_bps", "
 SIZE, EFFECT_BPS, EFFECT_SE_BPS, ENTRY_BPS, SLIPPAGE_BPS, EXIT_BPS, PROFIT = range(len(COLUMNS))
 
 
-@inner
+@folded
 def set_up_in_full(plan: Plan, reading: Reading, terms: Terms, side: float, position: float) -> Trade:
     """A trade that `describe` can take: with the effect's variance, which a decision may do without."""
     trade = set_up(plan, reading, terms, side, position)

@@ -9,7 +9,7 @@ import numpy as np
 
 from clipsize.kernel.book import Ladder, level_at
 from clipsize.kernel.curves import next_knot
-from clipsize.kernel.jit import inline, lean
+from clipsize.kernel.jit import folded, inline, lean
 from clipsize.kernel.limits import first_valid
 from clipsize.kernel.lots import lots_within, size_of
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE
@@ -23,14 +23,14 @@ GROWTH, FINEST, COARSEST = 0.75, 1 / 256, 1 / 6
 """Samples grow by GROWTH of their size, within these shares of the range."""
 
 
-@inline
+@folded
 def _assess(trade: Trade, lots: float) -> tuple[float, int]:
     size = size_of(trade.step, lots)
     profit, branches = assess(trade, size)
     return profit - TIE * trade.unit * size, branches
 
 
-@inline
+@folded
 def score(trade: Trade, lots: float) -> float:
     return _assess(trade, lots)[0]
 
@@ -101,7 +101,7 @@ def best_lots(trade: Trade, most: float) -> float:
     """The valid count of lots with the highest profit; 0 if none profits, NaN if one is not finite."""
     best = best_score = last_score = 0.0
     last = lots = first_valid(trade, 1.0)
-    last_branches = 0
+    last_branches = int(best)  # a literal 0 would have `_corner` compiled twice
     while lots <= most:
         here, branches = _assess(trade, lots)
         if not np.isfinite(here):

@@ -31,7 +31,7 @@ from clipsize.kernel.curves import (
     value,
 )
 from clipsize.kernel.features import SIGNALS, all_finite, measure, standardise, worse_than_trained
-from clipsize.kernel.jit import Record, inline, inner, lean
+from clipsize.kernel.jit import Record, folded, inline, inner, lean
 from clipsize.kernel.lots import Step, step_for
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
 from clipsize.kernel.terms import Fault, Terms
@@ -133,7 +133,7 @@ def set_up(plan: Plan, reading: Reading, terms: Terms, side: float, position: fl
     )
 
 
-@lean
+@folded
 def _contract_curves(plan: Plan, reading: Reading, terms: Terms, side: float, closes: bool) -> None:
     curves, x = reading.curves, reading.x
     if closes:
@@ -219,7 +219,7 @@ def assess(trade: Trade, size: float) -> tuple[float, int]:
     return _in_money(trade, size, gain), branches
 
 
-@inline
+@folded
 def profit(trade: Trade, size: float) -> float:
     return assess(trade, size)[0]
 
