@@ -28,6 +28,7 @@ class Served:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.plan = plan(model)
+        self.explained = model.features[1:]
         self.label = BOOK_MODEL if model.name == BOOK_MODEL else f"{model.name}@{model_file.digest(model)}"
         self.network = Runner(model) if model.drift and model.drift.network else None
 

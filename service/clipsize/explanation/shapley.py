@@ -31,7 +31,7 @@ def explain(served: Served, request: ExplainRequest, question: Question) -> Expl
         counterfactual = WhatIf(served, request, question, side, decision.size).counterfactual(
             rows[0], learned
         )
-    named = dict(zip(served.model.features[1:], shares[1:], strict=True))
+    named = dict(zip(served.explained, shares[1:], strict=True))
     return Explanation(served.answer(request, decision), shares[0], named, learned, counterfactual)
 
 

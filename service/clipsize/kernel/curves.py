@@ -61,6 +61,17 @@ def contract(curve: Record, plan: Plan, outcome: int, side: float, x: Floats) ->
 
 
 @lean
+def feature_coefficient(curve: Record, plan: Plan, outcome: int, feature: int, size: float) -> float:
+    """What one unit of a feature adds to an outcome at `size`. It overwrites `curve`, contracted for that."""
+    if not curve.pieces:
+        return 0.0
+    piece, width = _piece_at(curve, size), curve.degree + 1
+    for k in range(width):
+        curve.coefficients[piece, k] = plan.tensor[outcome, piece * width + k, feature]
+    return _on_piece(curve, piece, size)
+
+
+@lean
 def contract_variance(curve: Record, plan: Plan, side: float, x: Floats) -> None:
     _shape(curve, plan.outcomes[EFFECT], side)
     curve.degree *= 2

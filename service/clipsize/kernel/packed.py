@@ -65,7 +65,7 @@ def curve(question: Question, side: float, sizes: Floats, spread_out: bool) -> F
 def shares(question: Question, side: float, size: float) -> Floats:
     """Two rows: the raw features, and (unless `side` is 0) their Shapley values, the base coming first."""
     reading = read_packed(question)
-    rows = np.zeros((5, len(reading.raw)))
+    rows = np.zeros((4, len(reading.raw)))
     if not reading.error:
         if side:
             attribute(question[0], reading, side, size, rows[2:], rows[1])

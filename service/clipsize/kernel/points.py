@@ -6,7 +6,7 @@ import numpy as np
 
 from clipsize.arrays import Floats
 from clipsize.kernel.book import ROUNDING, average_walk
-from clipsize.kernel.curves import contract, contract_variance, value
+from clipsize.kernel.curves import contract, contract_variance, feature_coefficient, value
 from clipsize.kernel.features import CENTER, source, standardise
 from clipsize.kernel.jit import folded, lean
 from clipsize.kernel.plan import EFFECT, EXIT, SLIPPAGE, Plan
@@ -50,9 +50,9 @@ def attribute(plan: Plan, reading: Reading, side: float, size: float, room: Floa
 
     That is linear in the features, so a feature's value is its coefficient times its distance from the
     training centre. The constant's place gets the value at the centre, and the exit's share of walking the
-    book, which is no feature's doing. `room` is three rows of scratch.
+    book, which is no feature's doing. `room` is two rows of scratch.
     """
-    x, centre, alone, curve = room[0], room[1], room[2], reading.curves[0]
+    x, centre, curve = room[0], room[1], reading.curves[0]
     shares[0] -= plan.walk_share * average_walk(reading.bids if side > 0 else reading.asks, size)
     standardise(reading.raw, 1.0, plan.scaling, x)
     standardise(plan.scaling[CENTER], 1.0, plan.scaling, centre)
@@ -63,10 +63,8 @@ def attribute(plan: Plan, reading: Reading, side: float, size: float, room: Floa
     standardise(plan.scaling[CENTER], side, plan.scaling, centre)
     for outcome in range(EXIT + 1):
         sign = 1.0 if outcome == EFFECT else -1.0
+        contract(curve, plan, outcome, side, x)
         for j in range(len(x)):
-            for other in range(len(x)):
-                alone[other] = 1.0 if other == j else 0.0
-            contract(curve, plan, outcome, side, alone)
-            coefficient = sign * value(curve, min(size, curve.reach))
+            coefficient = sign * feature_coefficient(curve, plan, outcome, j, min(size, curve.reach))
             shares[0] += coefficient * centre[j]
             shares[source(j, side)] += coefficient * (x[j] - centre[j])
