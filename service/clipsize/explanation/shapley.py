@@ -20,17 +20,17 @@ MAX_NETWORK_INPUTS = 16
 
 def explain(served: Served, request: ExplainRequest, question: Question) -> Explanation:
     """Values are against the training centre, at the chosen size; with no order, at size zero."""
-    decision = Decision(*served.decide(request, question))
-    side = float(decision.side or question[1].only_side or math.copysign(1, decision.forecast_bps + 0.0))
-    rows = SHARES.call(question, side, decision.size)
+    decision = served.decide(request, question)
+    side, size = float(decision[1]), decision[2]
+    if not side:
+        side = question[1].only_side or math.copysign(1, Decision(*decision).forecast_bps + 0.0)
+    rows = SHARES.call(question, side, size)
     shares = rows[1].tolist()
     if served.network:
         _add_network_shares(served.network, rows[0], side, shares)
     learned, counterfactual = math.fsum(shares), None
     if request.target_size is not None or request.target_bps is not None:
-        counterfactual = WhatIf(served, request, question, side, decision.size).counterfactual(
-            rows[0], learned
-        )
+        counterfactual = WhatIf(served, request, question, side, size).counterfactual(rows[0], learned)
     named = dict(zip(served.explained, shares[1:], strict=True))
     return Explanation(served.answer(request, decision), shares[0], named, learned, counterfactual)
 
