@@ -67,7 +67,8 @@ def _choose(runs: Any, starts: Ints, budget: float) -> tuple[Any, float, float]:
     def branch_and_bound(above: Floats, within: Floats) -> tuple[Any, float, float]:
         picks, *scratch = np.zeros((4, len(above)), PICK)
         search = Search(runs, starts, budget, above, within, *scratch)
-        return picks, *_SOLVE.call(search, np.empty(MAX_DEPTH, BRANCH), picks)
+        bound, price = _SOLVE.call(search, np.empty(MAX_DEPTH, BRANCH), picks)
+        return picks, bound, price
 
     picks, bound, price = branch_and_bound(np.full(len(starts) - 1, -1.0), np.full(len(starts) - 1, np.inf))
     if bound > picks["profit"].sum() * (1 + SHORTFALL):
