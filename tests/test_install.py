@@ -25,7 +25,7 @@ def test_an_installed_copy_trains_and_serves(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     venv.create("env", with_pip=True)
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/clipsize"
-    location = f"git+{ROOT.as_uri()}"
+    location = f"git+file://localhost{ROOT}"
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT)
         location = next(tmp_path.glob("clipsize-*.whl")).as_uri()

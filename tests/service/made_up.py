@@ -77,7 +77,7 @@ def model(rng, name="ABC", wild=True):
     deviation = np.median(np.abs(raw - np.median(raw, axis=0)), axis=0)
 
     def curve(level, max_size, through_zero=False):
-        knots = tuple(sorted(rng.uniform(5, 90, rng.integers(0, 3)).round(1).tolist())) if wild else ()
+        knots = tuple(np.unique(rng.uniform(5, 90, rng.integers(0, 3)).round(1)).tolist()) if wild else ()
         basis = Basis("made up", float(rng.choice([0.5, 1, 0.7])), 60.0, int(rng.integers(1, 5)), knots)
         coefficients = rng.normal(0, 0.1, (basis.term_count, count))
         coefficients[:, 0] = rng.normal(level, 3, basis.term_count) if wild else level

@@ -61,6 +61,8 @@ def next_visit(trade: Trade, lots: float, most: float) -> float:
     if curves[EFFECT].pieces or curves[SLIPPAGE].pieces or curves[EXIT].pieces:
         span = min(most, lots_within(trade.step, curves[EXIT].reach + abs(position), 0.0))
         stride = min(max(GROWTH * lots, FINEST * span), COARSEST * max(span, lots * 4))
+        if position + size < 0:
+            stride /= 4  # what closing saves is convex, and can pass two corners in a short stretch
         visit = min(visit, lots + np.ceil(stride))
     return max(visit, following)
 
